@@ -1,0 +1,1 @@
+"""What the scripts and the tests run on. Not part of the installed package."""

@@ -1,0 +1,39 @@
+"""Errors that a user can act on, each with its exit code."""
+
+import sys
+
+EXIT_GATE_FAILED = 3
+EXIT_INCOMPLETE = 4
+
+
+class LocalJudgeError(Exception):
+    """localjudge could not run: a fault of the model, the disk or the engine."""
+
+    exit_code = 1
+
+
+class InputError(LocalJudgeError, ValueError):
+    """Wrong usage or bad input. Nothing was changed."""
+
+    exit_code = 2
+
+
+class StoreHeldError(LocalJudgeError):
+    """Another run holds the store."""
+
+    exit_code = 75
+
+
+class MissingValueError(InputError):
+    """A user's template prints something that the record does not have."""
+
+    def __init__(self, name: object) -> None:
+        super().__init__(f"There is no such prompt: the record has no {name}.")
+        self.name = str(name)
+
+
+def missing_extra(extra: str, purpose: str) -> LocalJudgeError:
+    return LocalJudgeError(
+        f"{purpose} needs the '{extra}' extra. In a clone of localjudge, run: "
+        f'{sys.executable} -m pip install ".[{extra}]"'
+    )

@@ -1,0 +1,15 @@
+"""Content hashes. Stores keep them as identities, so their definition must never change."""
+
+import hashlib
+import json
+
+_canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+def hash_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def hash_value(value: object) -> str:
+    """Hash anything that JSON can hold, whatever the order of its keys."""
+    return hash_text(_canonical_json(value))
