@@ -1,0 +1,166 @@
+"""What goes into the judge and what comes out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, Literal
+
+from localjudge.errors import InputError
+from localjudge.hashing import hash_value
+from localjudge.rubrics import Rubric, rubric_table
+
+Status = Literal["ok", "pending", "too_long", "missing_field", "failed", "skipped"]
+Winner = Literal["A", "B", "inconclusive"]
+
+FIELDS = (
+    "id",
+    "instruction",
+    "response",
+    "reference",
+    "context",
+    "response_b",
+    "own_rubric",
+    "metadata",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """A response to grade. A blank `reference` or `context` counts as absent."""
+
+    instruction: str
+    response: str
+    reference: str | None = None
+    context: Sequence[str] | None = None
+    response_b: str | None = None
+    own_rubric: Rubric | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    id: str = ""
+    """Derived from the other fields when not given."""
+
+    def __post_init__(self) -> None:
+        for name in ("id", "instruction", "response"):
+            _check_text(name, getattr(self, name))
+        for name in ("reference", "response_b"):
+            if getattr(self, name) is not None:
+                _check_text(name, getattr(self, name))
+        if self.context is not None:
+            passages = (self.context,) if isinstance(self.context, str) else tuple(self.context)
+            for passage in passages:
+                _check_text("context", passage)
+            object.__setattr__(self, "context", passages)
+        if not self.id:
+            object.__setattr__(self, "id", derived_id(record_hashes(self)[1]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """One generation by the judge."""
+
+    answer: str
+    """"1" to "5", or "A" or "B" for the response shown first or second."""
+    feedback: str
+    forced: bool
+    probabilities: Mapping[str, float] | None
+    prompt_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grade:
+    """The judge's result for one record under one rubric."""
+
+    record: Record
+    rubric: str
+    status: Status
+    score: float | None = None
+    winner: Winner | None = None
+    samples: tuple[Sample, ...] = ()
+    """For a pair: those in the record's order, then as many with the responses swapped."""
+    reason: str | None = None
+    """Why there is no score. It never quotes the record."""
+    reused: bool = False
+    """Whether it was made entirely of samples that existed already."""
+    prompt_hashes: tuple[str, ...] = ()
+
+    @property
+    def forced(self) -> bool | None:
+        return any(sample.forced for sample in self.samples) if self.samples else None
+
+    @property
+    def feedback(self) -> str | None:
+        """That of the first sample whose answer is nearest to the score."""
+        if not self.samples:
+            return None
+        if (score := self.score) is None:
+            return self.samples[0].feedback
+        return min(self.samples, key=lambda sample: abs(int(sample.answer) - score)).feedback
+
+    @property
+    def probabilities(self) -> dict[str, float] | None:
+        """Each legal answer's probability at the verdict, averaged over the samples."""
+        tables = [sample.probabilities for sample in self.samples if sample.probabilities]
+        if not tables or len(tables) < len(self.samples):
+            return None
+        if self.winner:  # the second half saw the responses swapped
+            half = len(tables) // 2
+            tables[half:] = [{"A": table["B"], "B": table["A"]} for table in tables[half:]]
+        return {answer: fmean(table[answer] for table in tables) for answer in tables[0]}
+
+
+def record_fields(record: Record) -> dict[str, Any]:
+    """The record as JSON holds it, with None for what is absent."""
+    return {
+        "id": record.id,
+        "instruction": record.instruction,
+        "response": record.response,
+        "reference": record.reference,
+        "context": None if record.context is None else list(record.context),
+        "response_b": record.response_b,
+        "own_rubric": record.own_rubric and rubric_table(record.own_rubric),
+        "metadata": dict(record.metadata),
+    }
+
+
+def record_hashes(record: Record) -> tuple[str, str]:
+    """One hash of the text that a judge or a person reads, and one of everything but the id."""
+    text = hash_value(
+        [record.instruction, record.response, record.reference, record.context, record.response_b]
+    )
+    try:
+        rest = [record.own_rubric and record.own_rubric.hash, dict(record.metadata)]
+        return text, hash_value([text, *rest])
+    except TypeError as error:
+        raise InputError(f"'metadata' must hold only what JSON can: {error}") from error
+
+
+def derived_id(content_hash: str) -> str:
+    return content_hash[:16]
+
+
+def metadata_at(metadata: Any, name: str) -> Any:
+    """A key of the metadata, or a dotted path into it. None if there is none."""
+    if not isinstance(metadata, Mapping):
+        return None
+    if name in metadata:
+        return metadata[name]
+    head, dot, rest = name.partition(".")
+    return metadata_at(metadata.get(head), rest) if dot else None
+
+
+def has_reference(record: Record) -> bool:
+    return bool(record.reference and record.reference.strip())
+
+
+def has_context(record: Record) -> bool:
+    return any(passage.strip() for passage in record.context or ())
+
+
+def _check_text(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise InputError(f"'{name}' must be text, not {type(value).__name__}")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise InputError(f"'{name}' holds half of a character (a lone surrogate)") from None
