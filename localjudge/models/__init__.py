@@ -1,0 +1,122 @@
+"""Find, fetch and check the judge's weights."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from localjudge.errors import InputError, LocalJudgeError
+from localjudge.models import shelf
+from localjudge.models.facts import Facts, facts_of, hash_file, read_facts
+from localjudge.models.lock import Entry, read_lock
+
+DEFAULT = "prometheus-7b"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    path: Path
+    facts: Facts
+    entry: Entry | None
+
+    @property
+    def max_tokens(self) -> int | None:
+        return self.entry.max_tokens if self.entry else None
+
+    @property
+    def notice(self) -> str | None:
+        return self.entry.notice if self.entry else None
+
+    @property
+    def is_prometheus(self) -> bool:
+        if self.entry:
+            return self.entry.wrapper == "mistral"
+        return bool(_PROMETHEUS_2.search(f"{self.name} {self.facts.title}"))
+
+
+# M-Prometheus is another family, with another wrapper.
+_PROMETHEUS_2 = re.compile(r"(?<![a-z]-)prometheus(?![-_ ]vision)", re.IGNORECASE)
+
+
+def known_names() -> list[str]:
+    return list(dict.fromkeys([*read_lock(), *shelf.names()]))
+
+
+def expected_hash(name: str) -> str | None:
+    entry = read_lock().get(name)
+    return (entry and entry.sha256) or shelf.pinned_hash(name)
+
+
+def needs_pull(name_or_path: str | os.PathLike[str]) -> bool:
+    return name_or_path in read_lock() and not shelf.path_of(str(name_or_path)).exists()
+
+
+def resolve(name_or_path: str | os.PathLike[str], *, offline: bool = False) -> Model:
+    """The model of that name, pulled if need be, or else the GGUF at that path."""
+    if name_or_path in known_names():
+        name = str(name_or_path)
+        if needs_pull(name):
+            pull(name, offline=offline)
+        path = shelf.path_of(name)
+        facts = facts_of(path)
+        _require_hash(name, facts.sha256)
+    else:
+        path = Path(name_or_path).expanduser().absolute()
+        if not path.is_file():
+            raise InputError(
+                f"No model '{name_or_path}'. Give the path of a GGUF file, "
+                f"or one of: {', '.join(known_names())}."
+            )
+        name, facts = path.name, facts_of(path)
+    # A known model keeps its wrapper and its notice under any name.
+    lock = read_lock()
+    same = (entry for entry in lock.values() if expected_hash(entry.name) == facts.sha256)
+    return Model(name, path, facts, lock.get(name) or next(same, None))
+
+
+def pull(name: str, *, offline: bool = False) -> Path:
+    """Fetch a model of the lock file, unless an intact copy is here already."""
+    entry = read_lock().get(name)
+    if entry is None:
+        raise InputError(f"No model '{name}' to pull. There are: {', '.join(read_lock())}.")
+    with shelf.workspace(name) as work:
+        if not is_intact(name):
+            from localjudge.models.fetch import pull_into
+
+            pull_into(entry, work, offline=offline)
+    return shelf.path_of(name)
+
+
+def add(name: str, source: Path) -> Path:
+    """Put a GGUF on the shelf. Under a name that has a hash already, it must match."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise InputError("A model's name takes only letters, digits, '.', '_' and '-'.")
+    with shelf.workspace(name) as work:
+        facts = read_facts(source)
+        if expected_hash(name) not in (None, facts.sha256):
+            raise InputError(
+                f"{source} is not {name}: its sha256 is {facts.sha256}, "
+                f"not {expected_hash(name)}. Add it under another name."
+            )
+        shelf.install(name, shelf.link_or_copy(source, work), facts)
+    return shelf.path_of(name)
+
+
+def is_intact(name: str) -> bool:
+    """Hashes the whole file again, whatever is remembered of it."""
+    path = shelf.path_of(name)
+    return path.exists() and hash_file(path) == expected_hash(name)
+
+
+def repair_advice(name: str) -> str:
+    command = f"pull {name}" if name in read_lock() else f"add {name} FILE"
+    return f"Replace it with `localjudge models {command}`."
+
+
+def _require_hash(name: str, sha256: str) -> None:
+    if expected_hash(name) != sha256:
+        raise LocalJudgeError(
+            f"{shelf.path_of(name)} does not have the sha256 that {name} is pinned to. "
+            + repair_advice(name)
+        )
