@@ -1,0 +1,199 @@
+// Offers the two operations to llama.cpp, as a ggml accelerator that works on the CPU's memory.
+//
+// This file is built for any x86-64 processor. Nothing else is called until it has checked that
+// this one has the instructions.
+
+#include <cpuid.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define UNUSED __attribute__((unused))
+
+static struct ggml_functions ggml;
+
+// llama.cpp offers every context to every accelerator. Only a thread that has asked gets ours.
+static _Thread_local struct session *active;
+
+bool reserve(struct scratch *scratch, size_t size) {
+    if (size <= scratch->size) return true;
+    free(scratch->allocation);
+    scratch->allocation = malloc(size + 63);
+    scratch->data = (char *)(((uintptr_t)scratch->allocation + 63) & ~(uintptr_t)63);
+    scratch->size = scratch->allocation ? size : 0;
+    return scratch->allocation != NULL;
+}
+
+// A core's prefetcher runs on well past the end of what it reads. With no gap, it takes lines that
+// the next core is writing, which on Zen 3 makes a step of 30 tokens a third slower.
+bool reserve_per_thread(struct session *session, size_t size) {
+    enum { GAP = 1 << 16 };
+    session->thread_stride = size + GAP;
+    return reserve(&session->per_thread, session->threads * session->thread_stride - GAP);
+}
+
+// The kernel has no threads of its own. It has ggml compute a graph whose one node calls back here.
+void in_parallel(struct session *session, void (*task)(void *, int), void *job) {
+    session->task = task;
+    session->job = job;
+    ggml.backend_graph_compute(session->cpu_backend, session->task_graph);
+}
+
+EXPORT void kernel_run_task(UNUSED struct tensor *node, int thread, UNUSED int threads,
+                            struct session *session) {
+    session->task(session->job, thread);
+}
+
+static bool is(const struct tensor *node, const char *op) {
+    return !strcmp(ggml.op_name(node->op), op);
+}
+
+// Whether it has this type, at most this many dimensions, and rows without gaps.
+static bool is_plain(const struct tensor *tensor, int type, int dimensions) {
+    if (!tensor || tensor->type != type) return false;
+    for (int i = dimensions; i < 4; i++)
+        if (tensor->size[i] != 1) return false;
+    return tensor->stride[0] == (type == TYPE_Q8_0  ? sizeof(struct q8_block)
+                                 : type == TYPE_F16 ? 2
+                                                    : 4);
+}
+
+static bool can_multiply(const struct tensor *node) {
+    return is_plain(node->input[0], TYPE_Q8_0, 2) && is_plain(node->input[1], TYPE_F32, 2) &&
+           is_plain(node, TYPE_F32, 2) && !node->params[1];  // a hint that it is another operation
+}
+
+static bool can_attend(const struct tensor *node) {
+    const struct tensor *queries = node->input[0], *keys = node->input[1], *values = node->input[2];
+    const struct tensor *mask = node->input[3], *sinks = node->input[4];
+    bool alibi_or_cap = node->params[1] || node->params[2];
+    return !sinks && !alibi_or_cap && is_plain(queries, TYPE_F32, 4) &&
+           is_plain(keys, TYPE_F16, 3) && is_plain(values, TYPE_F16, 3) &&
+           is_plain(mask, TYPE_F16, 4) && is_plain(node, TYPE_F32, 4) &&
+           mask->size[1] == queries->size[1] && mask->size[2] == 1 &&
+           mask->size[3] == queries->size[3] && queries->size[0] % 64 == 0 &&
+           queries->size[0] <= MAX_HEAD_WIDTH && values->size[0] == queries->size[0] &&
+           values->size[2] == keys->size[2] &&
+           queries->size[2] >= 2 * keys->size[2];  // else most of the work would be on spare heads
+}
+
+static bool can_compute(const struct tensor *node) {
+    if (!active) return false;
+    return is(node, "MUL_MAT") ? can_multiply(node)
+                               : is(node, "FLASH_ATTN_EXT") && can_attend(node);
+}
+
+// A product with a token or two only waits for memory, and llama.cpp's straight pass over the
+// weights waits less than our panels do.
+static bool supports(UNUSED struct device *device, const struct tensor *node) {
+    return can_compute(node) && !(is(node, "MUL_MAT") && node->size[1] <= 2);
+}
+
+static int compute(UNUSED struct backend *backend, void *graph) {
+    for (int i = 0; i < ggml.graph_n_nodes(graph); i++) {
+        struct tensor *node = ggml.graph_node(graph, i);
+        bool empty = !(node->size[0] && node->size[1] && node->size[2]);
+        bool only_a_view = is(node, "RESHAPE") || is(node, "VIEW") || is(node, "PERMUTE") ||
+                           is(node, "TRANSPOSE") || is(node, "NONE");
+        if (empty || only_a_view || !(node->flags & FLAG_COMPUTE)) continue;
+        if (!can_compute(node)) return STATUS_FAILED;
+        bool product = is(node, "MUL_MAT");
+        if (!(product ? multiply : attend)(active, node)) return STATUS_NO_MEMORY;
+        ++*(product ? &active->products : &active->attentions);
+    }
+    return STATUS_OK;
+}
+
+static const char NAME[] = "localjudge";
+static const char *backend_name(UNUSED struct backend *backend) { return NAME; }
+static const char *device_name(UNUSED struct device *device) { return NAME; }
+static const char *registration_name(UNUSED struct registration *registration) { return NAME; }
+static void keep(UNUSED struct backend *backend) {}
+static void no_memory(UNUSED struct device *device, size_t *free, size_t *total) {
+    *free = *total = 0;
+}
+static int device_type(UNUSED struct device *device) { return DEVICE_ACCELERATOR; }
+static void *buffer_type(UNUSED struct device *device) { return ggml.backend_cpu_buffer_type(); }
+static bool reads(UNUSED struct device *device, void *type) {
+    return ggml.backend_buft_is_host(type);
+}
+static size_t one(UNUSED struct registration *registration) { return 1; }
+
+static void properties(UNUSED struct device *device, struct device_properties *out) {
+    *out = (struct device_properties){
+        .name = NAME, .description = NAME, .type = DEVICE_ACCELERATOR, .mmap = true};
+}
+
+// It has no state, so one serves every context.
+static struct backend *start(struct device *device, UNUSED const char *parameters) {
+    static const uint8_t guid[16] = "localjudge-q8-0";
+    static struct backend backend = {
+        .guid = guid, .name = backend_name, .free = keep, .compute = compute};
+    backend.device = device;
+    return &backend;
+}
+
+static struct device *device_at(struct registration *registration, UNUSED size_t index) {
+    static struct device device = {
+        .name = device_name,
+        .description = device_name,
+        .memory = no_memory,
+        .type = device_type,
+        .properties = properties,
+        .start = start,
+        .buffer_type = buffer_type,
+        .supports = supports,
+        .supports_buffer_type = reads,
+    };
+    device.registration = registration;
+    return &device;
+}
+
+EXPORT struct registration *kernel_registration(const struct ggml_functions *functions) {
+    static struct registration registration = {.api_version = BACKEND_API_VERSION,
+                                               .name = registration_name,
+                                               .device_count = one,
+                                               .device = device_at};
+    ggml = *functions;
+    return &registration;
+}
+
+EXPORT bool kernel_runs_here(void) {
+    unsigned a, b, c, d;
+    bool f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+    bool avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#ifdef KERNEL_AVX512
+    return avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+#else
+    return avx2;
+#endif
+}
+
+EXPORT size_t kernel_tensor_size(void) { return sizeof(struct tensor); }
+
+EXPORT struct session *kernel_open(void *cpu_backend, void *task_graph, int threads) {
+    struct session *session = malloc(sizeof *session);
+    if (session)
+        *session = (struct session){
+            .cpu_backend = cpu_backend, .task_graph = task_graph, .threads = threads};
+    return session;
+}
+
+// Call before each step, on the thread that computes it, and with NULL afterwards.
+EXPORT void kernel_activate(struct session *session) {
+    active = session;
+    if (session) session->activations_of = session->visible_cells_of = NULL;
+}
+
+EXPORT int64_t kernel_products(const struct session *session) { return session->products; }
+EXPORT int64_t kernel_attentions(const struct session *session) { return session->attentions; }
+
+EXPORT void kernel_close(struct session *session) {
+    free(session->per_thread.allocation);
+    free(session->activations.allocation);
+    free(session->visible_cells.allocation);
+    free(session);
+}
