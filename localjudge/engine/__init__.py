@@ -1,0 +1,101 @@
+"""Requests in, answers out. The engine knows no rubric and no record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+CONTEXT_TOKENS = 8192
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """prometheus-eval's settings."""
+
+    max_tokens: int = 1024
+    temperature: float = 1.0
+    top_p: float = 0.9
+    repetition_penalty: float = 1.03
+
+
+@dataclass(frozen=True)
+class Options:
+    """What changes a local engine's speed, and not the judge."""
+
+    threads: int | None = None
+    gpu_layers: int = 0
+    """-1 means all."""
+    kernel: bool = True
+
+
+@dataclass(frozen=True)
+class Segment:
+    text: str
+    is_template: bool
+    """Whether the spelling of a control token means that token, rather than plain text."""
+
+
+@dataclass(frozen=True)
+class Request:
+    segments: Sequence[Segment]
+    seed: int
+    answers: Sequence[str]
+    find_verdict: Callable[[str], tuple[str, int] | None]
+    """Gives the answer that ends a text, and its index there."""
+    marker: str
+    """Appended to a text with no verdict, after which only an answer may follow."""
+    group: int = 0
+    """Neighbouring requests with the same group share much of their prompt."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    answer: str
+    forced: bool
+    probabilities: Mapping[str, float] | None
+    prompt_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class TooLong:
+    """The counts are None if a server did not give them."""
+
+    prompt_tokens: int | None
+    limit: int | None
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+
+
+Outcome = Answer | TooLong | Failure
+
+
+@dataclass(eq=False)
+class Ticket:
+    """Follows one submitted request."""
+
+    outcome: Outcome | None = None
+    progress: float = 0.0
+    """An estimate, from 0 to 1."""
+
+
+class Engine(Protocol):
+    """Submit while it `has_room`, and `step` until each ticket has its outcome."""
+
+    @property
+    def has_room(self) -> bool: ...
+
+    def submit(self, request: Request) -> Ticket: ...
+
+    def cancel(self, ticket: Ticket) -> None: ...
+
+    def step(self, tick: Callable[[], None]) -> None:
+        """Work for a while, calling `tick` often. After any exception, only `close` is safe."""
+
+    def describe(self) -> dict[str, Any]:
+        """Its settings and the work done so far, for the record of a run."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,252 @@
+"""The only module that imports llama_cpp, whose low-level API changes between releases."""
+
+import ctypes
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any, Protocol
+
+import llama_cpp
+import llama_cpp.llama_cpp as lib
+import numpy as np
+
+from localjudge.engine.sampling import Floats
+from localjudge.engine.scheduler import Clear, Limits, Step
+from localjudge.engine.tokenizer import Marker, Vocabulary
+from localjudge.errors import LocalJudgeError
+
+VERSION = llama_cpp.__version__
+
+_LOG_ERROR = 4
+_GPU_DEVICE_TYPES = (1, 2)  # discrete, integrated
+_TICK_SECONDS = 0.25
+
+_errors: deque[str] = deque(maxlen=3)
+
+
+def _keep_errors(level: int, text: bytes, _data: object) -> None:
+    if level == _LOG_ERROR:
+        _errors.append(text.decode(errors="replace").strip())
+
+
+_log_callback = lib.llama_log_callback(_keep_errors)
+
+
+@cache
+def _start() -> None:
+    lib.llama_log_set(_log_callback, ctypes.c_void_p())
+    lib.llama_backend_init()
+
+
+def _failure(what: str) -> LocalJudgeError:
+    reason = _errors[0] if _errors else "no reason given"
+    _errors.clear()
+    return LocalJudgeError(f"llama.cpp could not {what}: {reason}")
+
+
+def _interruptibly(call: Callable[[], Any]) -> Any:
+    """Loading from a cold disk takes a while, and a C call on this thread is deaf to Ctrl-C."""
+    result = []
+    thread = threading.Thread(target=lambda: result.append(call()), daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(_TICK_SECONDS)
+    return result[0]
+
+
+def ggml_function(name: str, result: Any = None, *arguments: Any) -> Any:
+    """A function of the ggml that libllama itself uses. The wheel holds a second, idle copy."""
+    _start()
+    libraries = [lib._lib]
+    if sys.platform == "win32":  # where a library does not pass on its dependencies' symbols
+        folder = Path(lib._lib._name).parent
+        libraries += [ctypes.CDLL(str(path)) for path in folder.glob("ggml*.dll")]
+    for library in libraries:
+        if hasattr(library, name):
+            return ctypes.CFUNCTYPE(result, *arguments)((name, library))
+    raise LocalJudgeError(f"This build of llama.cpp has no {name}.")
+
+
+def gpu_names() -> list[str]:
+    """`llama_supports_gpu_offload` will not do: it is also true of a build with only RPC."""
+    count = ggml_function("ggml_backend_dev_count", ctypes.c_size_t)
+    device_at = ggml_function("ggml_backend_dev_get", ctypes.c_void_p, ctypes.c_size_t)
+    type_of = ggml_function("ggml_backend_dev_type", ctypes.c_int, ctypes.c_void_p)
+    describe = ggml_function("ggml_backend_dev_description", ctypes.c_char_p, ctypes.c_void_p)
+    devices = [device_at(index) for index in range(count())]
+    return [describe(device).decode() for device in devices if type_of(device) in _GPU_DEVICE_TYPES]
+
+
+def require_gpu() -> None:
+    if not gpu_names():
+        backend = "METAL" if sys.platform == "darwin" else "CUDA"
+        raise LocalJudgeError(
+            "--gpu-layers needs a GPU, and this build of llama.cpp finds none. To install one "
+            f'that can:\nCMAKE_ARGS="-DGGML_{backend}=on" {sys.executable} -m pip install '
+            f"--force-reinstall --no-deps --no-cache-dir llama-cpp-python=={VERSION}"
+        )
+
+
+class Model:
+    """A GGUF's weights and vocabulary."""
+
+    def __init__(self, path: Path, *, gpu_layers: int = 0, vocabulary_only: bool = False) -> None:
+        _start()
+        params = lib.llama_model_default_params()
+        params.n_gpu_layers = gpu_layers
+        params.vocab_only = vocabulary_only
+        self.on_gpu = gpu_layers != 0
+        handle = _interruptibly(lambda: lib.llama_model_load_from_file(bytes(path), params))
+        if not handle:
+            raise _failure(f"load {path}")
+        self.handle = handle
+        self._vocab: Any = lib.llama_model_get_vocab(handle)
+        self.vocabulary = self._read_vocabulary()
+
+    def close(self) -> None:
+        lib.llama_model_free(self.handle)
+
+    @property
+    def can_share_prefixes(self) -> bool:
+        """A recurrent state cannot be cut at a prefix."""
+        return not (
+            lib.llama_model_is_recurrent(self.handle) or lib.llama_model_is_hybrid(self.handle)
+        )
+
+    def encode(self, text: str, *, parse_special: bool = False) -> list[int]:
+        data = text.encode()
+        room = 3 * len(data) + 8  # at worst, each space becomes three byte tokens
+        tokens = (lib.llama_token * room)()
+        count = lib.llama_tokenize(self._vocab, data, len(data), tokens, room, False, parse_special)
+        if count < 0:
+            raise _failure("tokenise a prompt")
+        return list(tokens[:count])
+
+    def _read_vocabulary(self) -> Vocabulary:
+        vocab = self._vocab
+        buffer = ctypes.create_string_buffer(4096)
+        special = lib.LLAMA_TOKEN_ATTR_CONTROL | lib.LLAMA_TOKEN_ATTR_UNKNOWN
+        pieces, markers, endings = [], {}, set()
+        for token in map(lib.llama_token, range(lib.llama_vocab_n_tokens(vocab))):
+            size = lib.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, False)
+            pieces.append(buffer[: max(size, 0)])
+            attributes = lib.llama_vocab_get_attr(vocab, token)
+            if attributes & (special | lib.LLAMA_TOKEN_ATTR_USER_DEFINED):
+                text = lib.llama_vocab_get_text(vocab, token).decode(errors="replace")
+                if text and (attributes & special or text[0] + text[-1] in ("<>", "[]")):
+                    markers[text] = Marker(
+                        token.value,
+                        strips_left=bool(attributes & lib.LLAMA_TOKEN_ATTR_LSTRIP),
+                        strips_right=bool(attributes & lib.LLAMA_TOKEN_ATTR_RSTRIP),
+                        matches_in_text=not attributes & special,
+                    )
+            if lib.llama_vocab_is_eog(vocab, token):
+                endings.add(token.value)
+        bos: Any = lib.llama_vocab_bos(vocab) if lib.llama_vocab_get_add_bos(vocab) else None
+        return Vocabulary(pieces, markers, frozenset(endings), bos, self.encode)  # type: ignore[arg-type]
+
+
+class Accelerator(Protocol):
+    """A ggml backend that works on llama.cpp's own threads, and only while it is active."""
+
+    thread_pool: ctypes.c_void_p
+
+    def active(self) -> AbstractContextManager[None]: ...
+
+
+class Context:
+    """A cache shared by many sequences, and the means to compute a step in it."""
+
+    def __init__(
+        self, model: Model, limits: Limits, threads: int, accelerator: Accelerator | None = None
+    ) -> None:
+        self._accelerated = accelerator.active if accelerator else nullcontext
+        params = lib.llama_context_default_params()
+        params.n_ctx = limits.cells
+        params.n_batch = params.n_ubatch = limits.rows
+        params.n_seq_max = params.n_outputs_max = limits.slots
+        params.n_threads = params.n_threads_batch = threads
+        params.kv_unified = True  # without it, sharing part of a sequence aborts the process
+        params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        params.op_offload = params.offload_kqv = model.on_gpu
+        # The accelerator stays out of this: llama.cpp tries its compact form of attention here,
+        # and would give it up on seeing another backend take it.
+        handle = lib.llama_init_from_model(model.handle, params)
+        if not handle:
+            raise _failure("set up its cache")
+        self._handle = handle
+        if accelerator:
+            attach = ggml_function("llama_attach_threadpool", None, *[ctypes.c_void_p] * 3)
+            attach(handle, accelerator.thread_pool, accelerator.thread_pool)
+        self._memory: Any = lib.llama_get_memory(handle)
+        self._batch: Any = lib.llama_batch_ext_init(handle)
+        self._vocabulary_size = len(model.vocabulary.pieces)
+        # A step can take a minute. It runs on another thread, so that this one can show progress
+        # and take Ctrl-C; always the same thread, because OpenMP keeps a pool for each.
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="llama.cpp")
+        self._aborting = False
+        self._operations = self._operations_per_step = 0
+        self._abort_callback = lib.ggml_abort_callback(self._after_operation)
+        lib.llama_set_abort_callback(handle, self._abort_callback, ctypes.c_void_p())
+
+    def close(self) -> None:
+        self._aborting = True
+        self._worker.shutdown()
+        lib.llama_batch_ext_free(self._batch)
+        lib.llama_free(self._handle)
+
+    def run(self, step: Step, tick: Callable[[float], None] = lambda _: None) -> list[Floats]:
+        """The logits of the spans that want them, valid until the next step.
+
+        `tick` hears the share of the step that is done. After any exception, only `close` is safe.
+        """
+        for edit in step.edits:
+            if isinstance(edit, Clear):
+                lib.llama_memory_seq_rm(self._memory, edit.slot, -1, -1)
+            else:
+                lib.llama_memory_seq_cp(self._memory, edit.source, edit.target, 0, edit.length)
+        if not step.spans:
+            return []
+        outputs = self._fill_batch(step)
+        self._operations = 0
+        status = self._worker.submit(self._compute)
+        while not wait([status], _TICK_SECONDS).done:
+            tick(min(self._operations / max(self._operations_per_step, 1), 1.0))
+        if status.result() != 0:
+            raise _failure("compute a batch")
+        self._operations_per_step = self._operations
+        shape = (self._vocabulary_size,)
+        return [
+            np.ctypeslib.as_array(lib.llama_get_logits_ith(self._handle, row), shape)
+            for row in outputs
+        ]
+
+    def _compute(self) -> int:
+        with self._accelerated():
+            return int(lib.llama_process(self._handle, lib.LLAMA_PROCESS_TYPE_DECODE, self._batch))
+
+    def _fill_batch(self, step: Step) -> list[int]:
+        lib.llama_batch_ext_clear(self._batch)
+        outputs = []
+        for span in step.spans:
+            sequence = span.sequence
+            for position in range(span.start, span.end):
+                token = sequence.tokens[position]
+                row = lib.llama_batch_ext_add_token(self._batch, sequence.slot, token)
+                if row < 0:
+                    raise _failure(f"take a token into its batch (code {row})")
+                place: Any = ctypes.byref(lib.llama_pos(position))
+                lib.llama_batch_ext_set_pos(self._batch, row, place)
+            if span.wants_logits:
+                lib.llama_batch_ext_set_output_logits(self._batch, row, True)
+                outputs.append(row)
+        return outputs
+
+    def _after_operation(self, _data: object) -> bool:
+        self._operations += 1
+        return self._aborting

@@ -1,0 +1,145 @@
+"""Continuous batching on llama.cpp: schedule, run, collect."""
+
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from localjudge import machine
+from localjudge.engine import Answer, Options, Request, Sampling, Ticket, TooLong, kernel, llama
+from localjudge.engine.generation import Generation, longest_prompt
+from localjudge.engine.kernel.session import Session
+from localjudge.engine.memory import MemoryPlan, plan_memory
+from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence, Span, Step
+from localjudge.engine.tokenizer import Tokenizer
+from localjudge.errors import LocalJudgeError
+
+SLOTS = 48
+ROWS = 512
+USUAL_OUTPUT = 250
+"""Tokens of feedback to expect, until a model has shown its own habit."""
+
+
+@dataclass(eq=False)
+class _Job:
+    ticket: Ticket
+    generation: Generation
+
+
+def open_engine(
+    path: Path, sampling: Sampling, options: Options, *, bytes_per_cell: int
+) -> "LocalEngine":
+    """An engine sized for this machine."""
+    cells = memory_for(path, options, bytes_per_cell).cells
+    return LocalEngine(path, sampling, Limits(cells, SLOTS, ROWS), options)
+
+
+def memory_for(path: Path, options: Options, bytes_per_cell: int) -> MemoryPlan:
+    # What is offloaded takes the GPU's memory, and llama.cpp says so if that runs out.
+    weights = 0 if options.gpu_layers else path.stat().st_size
+    return plan_memory(weights, bytes_per_cell, machine.available_memory())
+
+
+class LocalEngine:
+    def __init__(self, path: Path, sampling: Sampling, limits: Limits, options: Options) -> None:
+        self._sampling = sampling
+        threads = options.threads or machine.usable_cores()
+        selection = kernel.select(wanted=options.kernel, on_gpu=bool(options.gpu_layers))
+        self._settings = {
+            "threads": threads,
+            "gpu_layers": options.gpu_layers,
+            "cells": limits.cells,
+            "kernel": selection.library and selection.library.variant,
+            "kernel_reason": selection.reason,
+        }
+        self._work = {"steps": 0, "tokens": 0, "seconds": 0.0}
+        self.scheduler = Scheduler(limits)
+        self._jobs: dict[Sequence, _Job] = {}
+        self._usual_output = float(USUAL_OUTPUT)
+        with ExitStack() as stack:
+            model = llama.Model(path, gpu_layers=options.gpu_layers)
+            stack.callback(model.close)
+            if not model.can_share_prefixes:
+                raise LocalJudgeError(f"{path} is a recurrent model. Use a transformer.")
+            self._kernel = Session(selection.library, threads) if selection.library else None
+            if self._kernel:
+                stack.callback(self._kernel.close)
+            self._context = llama.Context(model, limits, threads, self._kernel)
+            stack.callback(self._context.close)
+            self._tokenizer = Tokenizer(model.vocabulary)
+            self._warm_up()
+            # Also when it is merely dropped, as in a notebook whose cell is run again.
+            self._release = weakref.finalize(self, stack.pop_all().close)
+
+    def close(self) -> None:
+        self._release()
+
+    @property
+    def has_room(self) -> bool:
+        """A few more than fit are taken, so that no freed slot waits for a request."""
+        return len(self._jobs) < self.scheduler.limits.slots + 8
+
+    def submit(self, request: Request) -> Ticket:
+        prompt = self._tokenizer.tokenize(request.segments)
+        limit = longest_prompt(self._sampling)
+        if len(prompt) > limit:
+            return Ticket(TooLong(len(prompt), limit))
+        generation = Generation(request, prompt, self._tokenizer, self._sampling)
+        expected_output = min(round(self._usual_output), generation.max_tokens)
+        sequence = Sequence(generation.tokens, len(prompt) + expected_output)
+        self._jobs[sequence] = job = _Job(Ticket(), generation)
+        self.scheduler.add(sequence)
+        return job.ticket
+
+    def cancel(self, ticket: Ticket) -> None:
+        for sequence, job in self._jobs.items():
+            if job.ticket is ticket:
+                self._finish(sequence)
+                return
+
+    def step(self, tick: Callable[[], None] = lambda: None) -> None:
+        began = time.perf_counter()
+        step = self.scheduler.schedule()
+
+        def report(share_done: float) -> None:
+            for span in step.spans:
+                self._jobs[span.sequence].ticket.progress = _progress(span, share_done)
+            tick()
+
+        rows = self._context.run(step, report)
+        report(1.0)
+        asking = [span.sequence for span in step.spans if span.wants_logits]
+        for sequence, logits in zip(asking, rows, strict=True):
+            job = self._jobs[sequence]
+            outcome = job.ticket.outcome = job.generation.advance(logits)
+            if isinstance(outcome, Answer):
+                self._usual_output += (outcome.output_tokens - self._usual_output) / 16
+            if outcome:
+                self._finish(sequence)
+        self._work["steps"] += 1
+        self._work["tokens"] += sum(span.end - span.start for span in step.spans)
+        self._work["seconds"] += time.perf_counter() - began
+
+    def describe(self) -> dict[str, Any]:
+        calls = self._kernel.calls if self._kernel else None
+        counts = {"preemptions": self.scheduler.preemptions, "kernel_calls": calls}
+        return self._settings | self._work | counts
+
+    def _finish(self, sequence: Sequence) -> None:
+        del self._jobs[sequence]
+        self.scheduler.finish(sequence)
+
+    def _warm_up(self) -> None:
+        """One token, from which the context learns to tell how far a step has come."""
+        probe = Sequence([0], 1, slot=0)
+        self._context.run(Step(spans=[Span(probe, 0, 1, wants_logits=True)]))
+        self._context.run(Step(edits=[Clear(0)]))
+
+
+def _progress(span: Span, share_done: float) -> float:
+    sequence = span.sequence
+    done = span.start + share_done * (span.end - span.start) - sequence.borrowed
+    return done / (max(sequence.expected_length, span.end) + 1 - sequence.borrowed)

@@ -1,0 +1,110 @@
+"""Text to tokens, such that a user's text never becomes a control token."""
+
+import re
+import string
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from localjudge.engine import Segment
+from localjudge.engine.scheduler import common_prefix
+from localjudge.errors import LocalJudgeError
+
+_PADDING = (string.whitespace + string.punctuation).encode()
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A token with a role, such as the end of a turn."""
+
+    token: int
+    strips_left: bool
+    strips_right: bool
+    matches_in_text: bool
+    """llama.cpp finds some markers even in what it is told is plain text."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    pieces: Sequence[bytes]
+    markers: dict[str, Marker]
+    endings: frozenset[int]
+    bos: int | None
+    """Set if every prompt starts with it."""
+    encode: Callable[[str], list[int]]
+
+
+class Tokenizer:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        markers = vocabulary.markers
+        self._any_marker = _any_of(list(markers))
+        self._eager_marker = _any_of([text for text in markers if markers[text].matches_in_text])
+        self._token_of = {piece: token for token, piece in enumerate(vocabulary.pieces)}
+        self._bare: dict[tuple[str, ...], dict[int, str]] = {}
+
+    def tokenize(self, segments: Sequence[Segment]) -> list[int]:
+        """As llama.cpp would tokenise the joined text: each run between markers on its own."""
+        tokens: list[int] = []
+        run, strip_run = "", False
+        for part in self._parts(segments):
+            if isinstance(part, str):
+                run += part.lstrip() if strip_run and not run else part
+            else:
+                tokens += self._plain(run.rstrip() if part.strips_left else run)
+                tokens.append(part.token)
+                run, strip_run = "", part.strips_right
+        tokens += self._plain(run)
+        bos = self.vocabulary.bos
+        return tokens if bos is None or tokens[:1] == [bos] else [bos, *tokens]
+
+    def spellings(self, answers: Sequence[str], like: bytes = b"") -> dict[int, str]:
+        """The tokens that spell an answer: alone, padded, or in place of the NUL in `like`."""
+        key = tuple(answers)
+        if key not in self._bare:
+            legal = {answer.encode(): answer for answer in answers}
+            self._bare[key] = {
+                token: legal[core]
+                for token, piece in enumerate(self.vocabulary.pieces)
+                if (core := piece.strip(_PADDING).upper()) in legal
+            }
+        found = dict(self._bare[key])
+        for answer in answers if like else ():
+            token = self._token_of.get(like.replace(b"\0", answer.encode()))
+            if token is not None:
+                found[token] = answer
+        return found
+
+    def forcing(self, marker: str, answers: Sequence[str]) -> tuple[list[int], dict[int, str]]:
+        """The tokens to append for `marker`, and those that can follow them as an answer."""
+        # A word goes in front, because tokenizers treat the start of a text specially.
+        lead = self._plain("x")
+        endings = [self._plain("x" + marker + answer)[len(lead) :] for answer in answers]
+        shared = min(common_prefix(endings[0], other) for other in endings[1:])
+        choices = {
+            ending[shared]: answer
+            for ending, answer in zip(endings, answers, strict=True)
+            if len(ending) > shared
+        }
+        if len(choices) < len(answers):
+            raise LocalJudgeError("This model's tokenizer cannot tell the judge's answers apart.")
+        return endings[0][:shared], self.spellings(answers) | choices
+
+    def _parts(self, segments: Sequence[Segment]) -> Iterator[str | Marker]:
+        for segment in segments:
+            parts = self._any_marker.split(segment.text) if segment.is_template else [segment.text]
+            for index, part in enumerate(parts):
+                yield self.vocabulary.markers[part] if index % 2 else part
+
+    def _plain(self, text: str) -> list[int]:
+        """Cut through any marker that llama.cpp would match, so that it stays text."""
+        tokens: list[int] = []
+        start = 0
+        while match := self._eager_marker.search(text, start):
+            tokens += self.vocabulary.encode(text[start : match.start() + 1])
+            start = match.start() + 1
+        return tokens + self.vocabulary.encode(text[start:])
+
+
+def _any_of(texts: list[str]) -> re.Pattern[str]:
+    longest_first = sorted(texts, key=len, reverse=True)
+    return re.compile("(" + ("|".join(map(re.escape, longest_first)) or "(?!)") + ")")
