@@ -1,0 +1,92 @@
+"""Where a judge's model runs: in this process, on a server, or on a Dask cluster."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from localjudge import models
+from localjudge.engine import Engine, Options, Sampling
+from localjudge.errors import InputError
+from localjudge.network import require_loopback
+from localjudge.prompts.wrapper import MISTRAL, Wrapper, wrapper_from_template
+
+ModelName = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    model: str
+    """Its sha256, or a server's name for it."""
+    name: str
+    wrapper: Wrapper
+    open: Callable[[Sampling], Engine]
+    notice: str | None = None
+    max_tokens: int | None = None
+    local: tuple[models.Model, Options] | None = None
+    """Set if it runs in this process."""
+
+
+def choose_backend(
+    model: ModelName | None,
+    options: Options,
+    *,
+    server: str | None,
+    concurrency: int,
+    cluster: str | None,
+    offline: bool,
+) -> Backend:
+    if server and cluster:
+        raise InputError("Give a server or a cluster, not both.")
+    if offline and (address := server or cluster):
+        require_loopback(address)
+    if server:
+        return _server(server, model, concurrency)
+    if options.gpu_layers and not cluster:
+        from localjudge.engine.llama import require_gpu
+
+        require_gpu()
+    name = model or models.DEFAULT
+    found = models.resolve(name, offline=offline)
+
+    def open_here(sampling: Sampling) -> Engine:
+        from localjudge.engine.local import open_engine
+
+        return open_engine(found.path, sampling, options, bytes_per_cell=found.facts.bytes_per_cell)
+
+    def open_on_workers(sampling: Sampling) -> Engine:
+        from localjudge.cluster import ClusterEngine, WorkerSetup
+
+        where = str(name if name in models.known_names() else found.path)
+        return ClusterEngine(
+            str(cluster), WorkerSetup(where, found.facts.sha256, sampling, options)
+        )
+
+    return Backend(
+        model=found.facts.sha256,
+        name=found.name,
+        wrapper=wrapper_of(found),
+        open=open_on_workers if cluster else open_here,
+        notice=found.notice,
+        max_tokens=found.max_tokens,
+        local=None if cluster else (found, options),
+    )
+
+
+def wrapper_of(model: models.Model) -> Wrapper:
+    facts = model.facts
+    if model.is_prometheus or not facts.chat_template:
+        return MISTRAL
+    return wrapper_from_template(facts.chat_template, facts.bos_text, facts.eos_text)
+
+
+def _server(url: str, model: ModelName | None, concurrency: int) -> Backend:
+    from localjudge.engine.endpoint import Endpoint
+    from localjudge.engine.server import ServerEngine, served_model
+
+    name = served_model(Endpoint(url), None if model is None else str(model))
+    return Backend(
+        model=name,
+        name=f"{name}, on a server",
+        wrapper=MISTRAL,
+        open=lambda sampling: ServerEngine(Endpoint(url), name, sampling, concurrency),
+    )

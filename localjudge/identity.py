@@ -1,0 +1,50 @@
+"""What makes a judge the same judge, and a sample the same sample."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from localjudge.engine import Sampling
+from localjudge.hashing import hash_text, hash_value
+from localjudge.prompts.wrapper import Wrapper
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    """Threads, batch size and offload are left out: they change speed, not the judge."""
+
+    model: str
+    """The file's sha256, or a server's name for it."""
+    wrapper: Wrapper
+    template: str
+    sampling: Sampling
+    seed: int
+    name: str
+    """For people only, like `notice`: neither is part of the hash."""
+    notice: str | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.sampling) | {
+            "seed": self.seed,
+            "wrapper": asdict(self.wrapper),
+            "template": self.template,
+        }
+
+    @cached_property
+    def hash(self) -> str:
+        return hash_value({"model": self.model} | self.settings)
+
+    def sample_key(self, prompt_hash: str, number: int) -> str:
+        return f"{self.hash}:{prompt_hash}:{number}"
+
+
+def split_sample_key(key: str) -> tuple[str, int]:
+    """The prompt's hash and the sample's number."""
+    _judge, prompt_hash, number = key.split(":")
+    return prompt_hash, int(number)
+
+
+def sample_seed(key: str) -> int:
+    """From the sample's identity, so that its place in the queue does not matter."""
+    return int(hash_text(key)[:16], 16)

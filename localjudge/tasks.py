@@ -1,0 +1,148 @@
+"""One record under one rubric: the samples that it needs, and the grade that they make. Pure."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from statistics import fmean
+
+from localjudge import prompts
+from localjudge.engine import Answer, Failure, Request, Segment, TooLong
+from localjudge.errors import MissingValueError
+from localjudge.hashing import hash_text
+from localjudge.identity import Identity, sample_seed
+from localjudge.records import Grade, Record, Sample, Status, Winner
+from localjudge.rubrics import OWN, SCORES, Rubric
+from localjudge.verdict import MARKER, feedback_of, find_verdict
+
+Result = Sample | TooLong | Failure
+
+
+@dataclass(eq=False)
+class Task:
+    record: Record
+    rubric: str
+    pairwise: bool
+    missing: str | None = None
+    prompt_hashes: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    """Of its samples, in order. A pair of equal responses has each key twice."""
+    requests: dict[str, Request] = field(default_factory=dict)
+    results: dict[str, Result] = field(default_factory=dict)
+    generated: bool = False
+
+    @property
+    def complete(self) -> bool:
+        return len(self.results) == len(self.requests)
+
+    def grade(self) -> Grade:
+        def ungraded(status: Status, reason: str) -> Grade:
+            return Grade(record=self.record, rubric=self.rubric, status=status, reason=reason)
+
+        if self.missing:
+            return ungraded("missing_field", f"the record has no {self.missing}")
+        samples = []
+        for result in (self.results[key] for key in self.keys):
+            if isinstance(result, TooLong):
+                reason = f"the prompt has {result.prompt_tokens} tokens, and {result.limit} fit"
+                return ungraded(
+                    "too_long", reason if result.limit else "the server has no room for it"
+                )
+            if isinstance(result, Failure):
+                return ungraded("failed", result.reason)
+            samples.append(result)
+        answers = [sample.answer for sample in samples]
+        return Grade(
+            record=self.record,
+            rubric=self.rubric,
+            status="ok",
+            score=None if self.pairwise else _mean_score(answers),
+            winner=winner_of(answers) if self.pairwise else None,
+            samples=tuple(samples),
+            reused=not self.generated,
+            prompt_hashes=tuple(self.prompt_hashes),
+        )
+
+
+def tasks_for(
+    record: Record, rubrics: Sequence[Rubric | None], judge: Identity, samples: int, pairwise: bool
+) -> Iterator[Task]:
+    """Rubrics that use the same fields come together, since their prompts share the most.
+
+    None stands for the record's own rubric.
+    """
+    chosen = [(rubric.name, rubric) if rubric else (OWN, record.own_rubric) for rubric in rubrics]
+    chosen.sort(key=lambda pair: prompts.fields_used(record, pair[1]) if pair[1] else ())
+    for name, rubric in chosen:
+        if rubric is None:
+            yield Task(record, name, pairwise, missing="own_rubric")
+        elif missing := prompts.missing_field(record, rubric, pairwise=pairwise):
+            yield Task(record, name, pairwise, missing=missing)
+        else:
+            task = Task(record, name, pairwise)
+            try:
+                for shown in (record, swapped(record)) if pairwise else (record,):
+                    prompt = prompts.render(
+                        shown, rubric, judge.wrapper, pairwise=pairwise, template=judge.template
+                    )
+                    _add_samples(task, prompt, judge, samples)
+            except MissingValueError as error:
+                task = Task(record, name, pairwise, missing=error.name)
+            yield task
+
+
+def swapped(record: Record) -> Record:
+    return replace(record, response=record.response_b or "", response_b=record.response)
+
+
+def sample_of(answer: Answer) -> Sample:
+    return Sample(
+        answer=answer.answer,
+        feedback=feedback_of(answer.text),
+        forced=answer.forced,
+        probabilities=answer.probabilities,
+        prompt_tokens=answer.prompt_tokens,
+        output_tokens=answer.output_tokens,
+    )
+
+
+def winner_of(answers: Sequence[str]) -> Winner:
+    """A response wins only with a majority in both orders."""
+    winners: dict[tuple[str | None, str | None], Winner] = {("A", "B"): "A", ("B", "A"): "B"}
+    return winners.get(_majorities(answers), "inconclusive")
+
+
+def favoured_position(grade: Grade) -> str | None:
+    """The place that won a pair in both orders, whichever response stood there."""
+    if grade.winner is None:
+        return None
+    straight, turned = _majorities([sample.answer for sample in grade.samples])
+    return straight if straight == turned else None
+
+
+def _majorities(answers: Sequence[str]) -> tuple[str | None, str | None]:
+    def majority(votes: Sequence[str]) -> str | None:
+        return next((side for side in "AB" if 2 * votes.count(side) > len(votes)), None)
+
+    half = len(answers) // 2
+    return majority(answers[:half]), majority(answers[half:])
+
+
+def _mean_score(answers: Sequence[str]) -> float:
+    mean = fmean(map(int, answers))
+    return int(mean) if mean.is_integer() else mean
+
+
+def _add_samples(task: Task, prompt: prompts.Prompt, judge: Identity, count: int) -> None:
+    answers = ("A", "B") if task.pairwise else SCORES
+    segments = (
+        Segment(prompt.opening, is_template=True),
+        Segment(prompt.body, is_template=False),
+        Segment(prompt.closing, is_template=True),
+    )
+    prompt_hash, group = hash_text(prompt.text), hash(task.record.id)
+    task.prompt_hashes.append(prompt_hash)
+    for number in range(count):
+        key = judge.sample_key(prompt_hash, number)
+        task.keys.append(key)
+        finder = partial(find_verdict, answers=answers)
+        task.requests[key] = Request(segments, sample_seed(key), answers, finder, MARKER, group)
