@@ -1,0 +1,1 @@
+"""The SQLite store. All SQL against our own database is in this package."""

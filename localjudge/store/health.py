@@ -1,0 +1,12 @@
+"""Whether a store is whole."""
+
+from localjudge.store.database import Store
+
+
+def faults_of(store: Store) -> str | None:
+    (first, *_) = store.rows("pragma integrity_check(1)")[0]
+    if first != "ok":
+        return " ".join(first.split())
+    if broken := store.row("pragma foreign_key_check"):
+        return f"a row of {broken[0]} refers to one of {broken[2]} that is gone"
+    return None

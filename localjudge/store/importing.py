@@ -1,0 +1,174 @@
+"""Bring a dataset up to date with its source, in one transaction, storing only what changed."""
+
+import sqlite3
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from localjudge.errors import InputError
+from localjudge.records import Record, derived_id, record_hashes
+from localjudge.rubrics import rubric_table
+from localjudge.store.database import Store, now, to_json
+from localjudge.store.datasets import Dataset, all_datasets, count_records
+from localjudge.store.secrets import Tombstones
+
+
+@dataclass
+class Imported:
+    dataset: str
+    revision: int
+    records: int = 0
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    purged: int = 0
+    """Rows left out because they were purged before."""
+    repeated: int = 0
+    """Rows left out because an identical one, with the same id, came before."""
+
+
+def import_records(
+    store: Store,
+    name: str,
+    source: dict[str, str],
+    records: Iterable[tuple[str, Record]],
+    *,
+    named: bool,
+    append: bool,
+    reject: Callable[[str, str], None],
+) -> Imported:
+    """`records` pairs each with its place in the source. `named` says the user chose the name.
+
+    `reject` hears the place and the fault of a record that cannot go in, and may raise.
+    """
+    with store.transaction():
+        dataset = _claim_name(store, name, source, named)
+        merge = _Merge(store, dataset, append, reject)
+        for place, record in records:
+            merge.take(place, record)
+        return merge.finish()
+
+
+def _claim_name(store: Store, name: str, source: dict[str, str], named: bool) -> Dataset:
+    dataset = all_datasets(store).get(name)
+    if dataset is None:
+        return Dataset(store.insert("datasets", name=name, source=to_json(source)), name, 0, source)
+    if dataset.source != source:
+        if not named:
+            raise InputError(
+                f"The dataset '{name}' came from {' '.join(dataset.source.values())}. Give this "
+                f"one a name with --dataset NAME, or replace its records with --dataset {name}."
+            )
+        store.execute("update datasets set source = ? where id = ?", (to_json(source), dataset.id))
+    return dataset
+
+
+class _Merge:
+    def __init__(
+        self, store: Store, dataset: Dataset, append: bool, reject: Callable[[str, str], None]
+    ) -> None:
+        self._store, self._dataset, self._append, self._reject = store, dataset, append, reject
+        self._revision = dataset.revision + 1
+        self._tombstones = Tombstones(store, dataset.name)
+        self._counts = Imported(dataset.name, dataset.revision)
+        last = "select coalesce(max(position), 0) from records where dataset_id = ?"
+        self._position: int = store.value(last, (dataset.id,)) if append else 0
+        # Numbers only: a temporary table may spill into a file outside the store.
+        store.execute("create temp table seen (record_id integer primary key, place, copies)")
+
+    def take(self, place: str, record: Record) -> None:
+        text_hash, content_hash = record_hashes(record)
+        key = record.id
+        if self._tombstones.cover(key, content_hash):
+            self._counts.purged += 1
+            return
+        row = self._current(key)
+        if row and row["place"]:
+            if row["content_hash"] != content_hash:
+                self._reject(place, f"a different record, at {row['place']}, has the same id")
+                return
+            if key != derived_id(content_hash):
+                self._counts.repeated += 1
+                return
+            self._store.execute(
+                "update seen set copies = copies + 1 where record_id = ?", (row["id"],)
+            )
+            key = f"{key}-{row['copies'] + 1}"
+            row = self._current(key)
+
+        position = self._position_for(row)
+        if row and row["content_hash"] == content_hash:
+            self._counts.unchanged += 1
+            row_id = row["id"]
+            if row["position"] != position:
+                sql = "update records set position = ? where id = ?"
+                self._store.execute(sql, (position, row_id))
+        else:
+            if row:
+                self._counts.changed += 1
+                sql = "update records set removed_in = ? where id = ?"
+                self._store.execute(sql, (self._revision, row["id"]))
+            else:
+                self._counts.added += 1
+            row_id = self._insert(key, position, record, text_hash, content_hash)
+        self._store.execute("insert or replace into seen values (?, ?, 1)", (row_id, place))
+
+    def finish(self) -> Imported:
+        counts = self._counts
+        if not self._append:
+            counts.removed = self._store.execute(
+                """update records set removed_in = ? where dataset_id = ? and removed_in is null
+                and id not in (select record_id from seen)""",
+                (self._revision, self._dataset.id),
+            ).rowcount
+        self._store.execute("drop table seen")
+        counts.records = count_records(self._store, replace(self._dataset, revision=self._revision))
+        if counts.added or counts.changed or counts.removed:
+            counts.revision = self._revision
+            self._store.insert(
+                "revisions",
+                dataset_id=self._dataset.id,
+                number=self._revision,
+                imported_at=now(),
+                added=counts.added,
+                changed=counts.changed,
+                removed=counts.removed,
+            )
+        return counts
+
+    def _position_for(self, existing: sqlite3.Row | None) -> int:
+        """A record keeps its position where the order allows, so most imports move nothing."""
+        if existing and self._append:
+            return int(existing["position"])
+        self._position = max(self._position + 1, existing["position"] if existing else 0)
+        return self._position
+
+    def _current(self, key: str) -> sqlite3.Row | None:
+        return self._store.row(
+            """select id, position, content_hash, place, copies
+            from records indexed by records_by_key left join seen on record_id = id
+            where dataset_id = ? and key = ? and removed_in is null""",
+            (self._dataset.id, key),
+        )
+
+    def _insert(
+        self, key: str, position: int, record: Record, text_hash: str, content_hash: str
+    ) -> int:
+        row_id = self._store.execute(
+            "insert into records values (null, ?, ?, ?, ?, null, ?, ?)",
+            (self._dataset.id, key, position, self._revision, text_hash, content_hash),
+        ).lastrowid
+        self._store.execute(
+            "insert into texts values (?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                row_id,
+                record.instruction,
+                record.response,
+                record.reference,
+                None if record.context is None else to_json(record.context),
+                record.response_b,
+                record.own_rubric and to_json(rubric_table(record.own_rubric)),
+                to_json(record.metadata),
+            ),
+        )
+        return row_id or 0

@@ -1,0 +1,179 @@
+"""Remove records, or only their text, so that the bytes are gone from the file."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from localjudge.records import derived_id
+from localjudge.store.database import Store, now, to_json
+from localjudge.store.datasets import Dataset, all_datasets
+from localjudge.store.results import metadata_value
+from localjudge.store.secrets import KeyedHash, Tombstones
+
+_DOOMED = "(select id from doomed)"
+_OF_DOOMED = f"record_id in {_DOOMED}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """With nothing set, the whole dataset."""
+
+    ids: Sequence[str] = ()
+    where: tuple[str, str] | None = None
+    before: str | None = None
+    """A time in UTC. The text imported before it goes, and its scores stay."""
+
+    @property
+    def kind(self) -> str:
+        return (
+            "ids" if self.ids else "where" if self.where else "before" if self.before else "dataset"
+        )
+
+
+def purge(
+    store: Store,
+    datasets: Sequence[Dataset],
+    selection: Selection,
+    confirm: Callable[[dict[str, Any]], bool],
+) -> dict[str, Any]:
+    """What was removed. `confirm` is shown what would be, while the store is not held."""
+    with store.rehearsal():
+        planned = _remove(store, datasets, selection)
+    matches = planned["versions"] or selection.kind == "dataset"
+    if not (matches and confirm(planned)):
+        return planned | {"purged_at": None}
+    with store.transaction():
+        removed, date = _remove(store, datasets, selection), now()
+        store.insert("purges", purged_at=date, kind=selection.kind, removed=to_json(removed))
+    # Freed pages are zeroed already. This also clears what was left behind inside pages.
+    store.execute("vacuum")
+    store.rows("pragma wal_checkpoint(truncate)")  # in case someone has turned WAL on
+    return removed | {"purged_at": date}
+
+
+def receipts(store: Store) -> list[dict[str, Any]]:
+    rows = store.rows("select purged_at, kind, removed from purges order by id")
+    return [{"purged_at": date, "kind": kind} | json.loads(removed) for date, kind, removed in rows]
+
+
+def _remove(store: Store, datasets: Sequence[Dataset], selection: Selection) -> dict[str, Any]:
+    store.execute("create temp table doomed (id integer primary key)")
+    hit = [dataset for dataset in datasets if _doom(store, dataset, selection)]
+    counts = {
+        "records": store.value(
+            f"""select count(*)
+            from (select distinct dataset_id, key from records where id in {_DOOMED})"""
+        ),
+        "versions": store.value("select count(*) from doomed"),
+    }
+    if selection.kind == "dataset":
+        hit = list(datasets)
+    # The pairs that `compare --pairwise` made hold copies of the text.
+    names = {dataset.name for dataset in hit}
+    copies = [
+        one for one in all_datasets(store).values() if names & {one.source.get(s) for s in "ab"}
+    ]
+    for dataset in copies:
+        store.execute(
+            "insert or ignore into doomed select id from records where dataset_id = ?",
+            (dataset.id,),
+        )
+
+    store.execute(f"delete from texts where {_OF_DOOMED}")
+    doomed_texts = f"select text_hash from records where id in {_DOOMED}"
+    kept = "from records join texts on record_id = id"
+    counts["same_text_elsewhere"] = store.value(
+        f"select count(*) {kept} where text_hash in ({doomed_texts})"
+    )
+    # A label or a sample that no remaining text accounts for may speak of a purged one.
+    counts["labels"] = store.execute(
+        f"delete from labels where text_hash not in (select text_hash {kept})"
+    ).rowcount
+    store.execute(
+        f"update grades set prompt_hash = null, swapped_prompt_hash = null where {_OF_DOOMED}"
+    )
+    counts["feedback"] = store.execute(
+        """delete from samples where prompt_hash not in (
+            select prompt_hash from grades where prompt_hash not null union
+            select swapped_prompt_hash from grades where swapped_prompt_hash not null)"""
+    ).rowcount
+
+    for dataset in (*copies, *(hit if selection.kind == "dataset" else ())):
+        _drop_dataset(store, dataset)
+    if selection.before:
+        _keep_only_scores(store, hit)
+    else:
+        _drop_records(store, _DOOMED)
+    store.execute("drop table doomed")
+    return counts | {"comparisons": len(copies)}
+
+
+def _doom(store: Store, dataset: Dataset, selection: Selection) -> bool:
+    """Note the dataset's chosen records, and keep them out of later imports."""
+    mine = "from records join texts on record_id = id where dataset_id = :dataset"
+    test, parameters = "true", dict[str, Any](dataset=dataset.id)
+    if selection.before:
+        test = """added_in in (select number from revisions
+            where dataset_id = :dataset and imported_at < :before)"""
+        parameters["before"] = selection.before
+    elif selection.where:  # if any version matches, all go
+        store.connection.create_function("metadata_value", 2, metadata_value)
+        test = f"key in (select key {mine} and metadata_value(metadata, :column) = :value)"
+        parameters["column"], parameters["value"] = selection.where
+    elif selection.ids:  # with the numbered repeats of a derived id
+        listed = "(select value from json_each(:ids))"
+        repeats = f"""select content_hash {mine}
+            and key in {listed} and key like substr(content_hash, 1, 16) || '%' """
+        test = f"(key in {listed} or content_hash in ({repeats}))"
+        parameters["ids"] = to_json(selection.ids)
+    if not store.execute(
+        f"insert or ignore into doomed select id {mine} and {test}", parameters
+    ).rowcount:
+        return False
+    tombstones = Tombstones(store, dataset.name)
+    for key, content_hash in store.execute(
+        f"select key, content_hash {mine} and id in {_DOOMED}", parameters
+    ):
+        derived = derived_id(content_hash)
+        # An id that is purged by name stays out for good. Otherwise new text under it may come in.
+        version = "" if selection.ids or selection.where else content_hash
+        tombstones.add(derived if key.startswith(derived) else key, version)
+    return True
+
+
+def _keep_only_scores(store: Store, datasets: Sequence[Dataset]) -> None:
+    """The records leave the current revision, and old runs keep their scores under an alias."""
+    store.connection.create_function("alias", 1, KeyedHash(store).alias)
+    for dataset in datasets:
+        revision = dataset.revision + 1
+        gone = store.execute(
+            f"""update records set removed_in = ?
+            where dataset_id = ? and removed_in is null and id in {_DOOMED}""",
+            (revision, dataset.id),
+        ).rowcount
+        if gone:
+            store.execute(
+                "insert into revisions values (?, ?, ?, 0, 0, ?)",
+                (dataset.id, revision, now(), gone),
+            )
+    store.execute(
+        f"""update records set key = alias(key), text_hash = '', content_hash = ''
+        where id in {_DOOMED}"""
+    )
+
+
+def _drop_records(store: Store, ids: str) -> None:
+    for table in ("grades", "skips"):
+        store.execute(f"delete from {table} where record_id in {ids}")
+    store.execute(f"delete from records where id in {ids}")
+
+
+def _drop_dataset(store: Store, dataset: Dataset) -> None:
+    _drop_records(store, f"(select id from records where dataset_id = {dataset.id})")
+    for table in ("gates", "run_rubrics"):
+        sql = f"delete from {table} where run_id in (select id from runs where dataset_id = ?)"
+        store.execute(sql, (dataset.id,))
+    for table in ("runs", "revisions"):
+        store.execute(f"delete from {table} where dataset_id = ?", (dataset.id,))
+    store.execute("delete from datasets where id = ?", (dataset.id,))
