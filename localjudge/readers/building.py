@@ -1,0 +1,95 @@
+"""A row and a mapping in, a record out. Pure."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+from localjudge.readers import cells, chat
+from localjudge.readers.mapping import ABSENT, MAPPABLE, follow, is_conversation_column
+from localjudge.readers.rows import BadRowError, is_blank
+from localjudge.records import Record
+
+Value = TypeVar("Value")
+
+
+class Builder:
+    def __init__(self, mapping: Mapping[str, str], columns: Collection[str]) -> None:
+        self._mapping = mapping
+        self._used = set(mapping.values())
+        self._chats = set(filter(is_conversation_column, self._used))
+        self._our_export = set(MAPPABLE) <= set(columns)
+
+    def record(self, row: dict[str, Any]) -> Record:
+        instruction = self._field(row, "instruction", self._instruction)
+        response = self._field(row, "response", _response)
+        if is_blank(instruction) or instruction is None:
+            raise BadRowError(f"it has no instruction ('{self._mapping['instruction']}')")
+        if response is None:
+            raise BadRowError(f"it has no '{self._mapping['response']}'")
+        response_b = self._field(row, "response_b", _response)
+        if self._our_export and _marks_no_pair(row):
+            response_b = None
+        key = self._field(row, "id", cells.text_of)
+        return Record(
+            id=key if key and key.strip() else "",
+            instruction=instruction,
+            response=response,
+            reference=self._field(row, "reference", self._reference),
+            context=self._field(row, "context", cells.passages_of),
+            response_b=response_b,
+            own_rubric=self._field(row, "own_rubric", cells.rubric_of),
+            metadata=self._metadata(row),
+        )
+
+    def _field(
+        self, row: dict[str, Any], field: str, convert: Callable[[Any], Value]
+    ) -> Value | None:
+        path = self._mapping.get(field)
+        if path is None:
+            return None
+        try:
+            value = follow(row, path)
+            if value is ABSENT:
+                return None
+            if path in self._chats:
+                value = chat.messages_in(value)
+            return convert(value)
+        except BadRowError as error:
+            raise BadRowError(f"'{path}' {error}") from error
+
+    def _instruction(self, value: Any) -> str | None:
+        if turns := chat.turns_of(value):
+            if self._mapping["instruction"] == self._mapping["response"]:
+                turns, _ = chat.split_off_answer(turns)
+            value = chat.transcript(turns)
+        return cells.text_of(value)
+
+    def _reference(self, value: Any) -> str | None:
+        """A column with a plural name may list several right answers."""
+        if isinstance(value, list) or self._mapping["reference"].lower().endswith("truths"):
+            value = "\n".join(cells.passages_of(value) or ())
+        text = cells.text_of(value)
+        return None if is_blank(text) else text
+
+    def _metadata(self, row: dict[str, Any]) -> dict[str, Any]:
+        metadata = {name: value for name, value in row.items() if name not in self._used}
+        if self._our_export:
+            metadata = {name.removeprefix("metadata."): value for name, value in metadata.items()}
+        nested = metadata.get("metadata")
+        if isinstance(nested, dict) and not nested.keys() & (metadata.keys() - {"metadata"}):
+            metadata = metadata.pop("metadata") | metadata
+        try:
+            return dict(cells.plain(metadata))
+        except BadRowError as error:
+            raise BadRowError(f"a column of its metadata {error}") from error
+
+
+def _marks_no_pair(exported: dict[str, Any]) -> bool:
+    """We export a missing second response as null. CSV, which has no null, gets a blank."""
+    is_csv = "metadata" not in exported
+    return exported.get("response_b") is None or (is_csv and exported["response_b"] == "")
+
+
+def _response(value: Any) -> str:
+    if turns := chat.turns_of(value):
+        _, value = chat.split_off_answer(turns)
+    return cells.text_of(value) or ""

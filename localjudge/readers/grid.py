@@ -1,0 +1,70 @@
+"""Rows of cells under a header, as in CSV and spreadsheets."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from localjudge.progress import count_of, notice
+from localjudge.readers.rows import BadRowError, Recogniser, Row, distinct_names, is_blank
+
+Cells = Sequence[Any]
+
+HEADER_SEARCH_ROWS = 50
+
+
+def find_header(rows: Sequence[Cells], recognise: Recogniser) -> tuple[int, int]:
+    """The header's index, and how many of its names are recognised."""
+    scores = [recognise(cell for cell in row if isinstance(cell, str)) for row in rows]
+    if max(scores, default=0) >= 2:
+        return next((index, score) for index, score in enumerate(scores) if score >= 2)
+    widths = [sum(not is_blank(cell) for cell in row) for row in rows]
+    usual = max(Counter(filter(None, widths)).most_common(1), default=(0, 0))[0]
+    return next(((i, scores[i]) for i, width in enumerate(widths) if width >= usual), (0, 0))
+
+
+def grid_rows(
+    lines: Iterator[tuple[str, Cells]], recognise: Recogniser, *, ragged: bool
+) -> Iterator[Row]:
+    """`ragged` says that the format leaves out empty cells at the end of a row."""
+    filled = (line for line in lines if not all(map(is_blank, line[1])))
+    top = list(islice(filled, HEADER_SEARCH_ROWS))
+    if not top:
+        return
+    at, _ = find_header([cells for _, cells in top], recognise)
+    if at:
+        notice(f"The header is at {top[at][0]}; {count_of(at, 'row')} above it left out.")
+    header = top[at][1]
+    names = ["" if cell is None else str(cell).strip() for cell in header]
+    names = ["" if re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) else name for name in names]
+    named = [index for index, name in enumerate(names) if name] or [0]
+    unnamed = _name_the_unnamed(names, named[0], [cells for _, cells in top[at + 1 :]])
+    columns = list(zip(named, distinct_names([names[index] for index in named]), strict=True))
+    width = named[-1] + 1
+
+    for place, cells in chain(top[at + 1 :], filled):
+        if cells == header:  # files joined end to end
+            continue
+        if (len(cells) < width and not ragged) or not all(map(is_blank, cells[len(names) :])):
+            problem = f"it has {count_of(len(cells), 'cell')}, and the header has {width}"
+            yield Row(place, {}, problem)
+        elif ragged and (bad := next((c for c in cells if isinstance(c, BadRowError)), None)):
+            yield Row(place, {}, str(bad))
+        else:
+            cells = [*cells, *[None] * (len(names) - len(cells))]
+            values = {name: cells[index] for index, name in columns}
+            values.update((name, cells[i]) for i, name in unnamed if not is_blank(cells[i]))
+            yield Row(place, values)
+
+
+def _name_the_unnamed(
+    names: list[str], first_named: int, sample: list[Cells]
+) -> list[tuple[int, str]]:
+    """Numbers with no heading, left of the table, are pandas' index. Anything else is kept."""
+
+    def is_index(index: int) -> bool:
+        cells = (str(row[index]) for row in sample if index < len(row))
+        return index < first_named and all(re.fullmatch(r"0|[1-9]\d*", cell) for cell in cells)
+
+    return [(i, f"column {i + 1}") for i, name in enumerate(names) if not (name or is_index(i))]

@@ -1,0 +1,56 @@
+"""What other tools call our fields. Case, spaces, punctuation and a plural's s do not matter."""
+
+import re
+from functools import lru_cache
+
+_NAMES = {
+    "id": "id",
+    "instruction": "instruction question input user_input prompt query queries user_query "
+    "user_prompt user_message user_question request",
+    "response": "response answer predicted_answer rag_answer rag_response generated_answer "
+    "actual_output output completion prediction reply model_output model_response model_answer "
+    "response_a response_1 chosen preferred_output",
+    "reference": "reference reference_answer ground_truth ground_truth_answer expected_output "
+    "expected_answer expected_response expected gold_answer ideal_answer correct_answer",
+    "context": "context retrieval_context retrieved_context retrieved_document passage",
+    "response_b": "response_b response_2 rejected non_preferred_output",
+    "own_rubric": "own_rubric score_rubric rubric",
+    "conversation": "message conversation",
+}
+_RESPONSE_WORDS = {
+    "response",
+    "answer",
+    "output",
+    "completion",
+    "prediction",
+    "reply",
+    "generation",
+}
+_QUALIFIER = re.compile(r"v|\d+|[a-d]|text|content|new|old|final|raw|copy")
+
+
+@lru_cache(4096)
+def key_of(name: str) -> str:
+    """A repeated name, as we or pandas number it, has the key of the first."""
+    name = re.sub(r"( \(\d+\)|(?<=[a-z])\.\d)$", "", name.lower())
+    return re.sub(r"[\W_]+", "", name).removesuffix("s")
+
+
+_FIELD_OF = {key_of(name): field for field, names in _NAMES.items() for name in names.split()}
+
+
+def field_of(name: str) -> str | None:
+    return _FIELD_OF.get(key_of(name)) if len(name) < 100 else None
+
+
+def is_named_like_a_response(name: str) -> bool:
+    """`llm_answer` and `response_v2` are; `response_time` and `has_answer` are not."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+    while words and _QUALIFIER.fullmatch(words[-1]):
+        words.pop()
+    counts_or_flags = ("has", "is", "n", "num", "max")
+    return (
+        bool(words)
+        and words[-1].removesuffix("s") in _RESPONSE_WORDS
+        and words[0] not in counts_or_flags
+    )

@@ -1,0 +1,28 @@
+"""promptfoo's results, whose rows are nested."""
+
+import json
+from typing import Any
+
+from localjudge.readers.chat import messages_in
+
+
+def flatten(row: dict[str, Any]) -> dict[str, Any]:
+    """A row of promptfoo's in our field names. Any other row comes back as it is."""
+    prompt = row.get("prompt")
+    if not (isinstance(prompt, dict) and "raw" in prompt and isinstance(row.get("vars"), dict)):
+        return row
+    answer, provider = row.get("response"), row.get("provider")
+    output = answer.get("output") if isinstance(answer, dict) else None
+    return row | {
+        # Its own ids are new on every evaluation; these let two evaluations be compared.
+        "id": f"{row['testIdx']}-{row.get('promptIdx')}" if "testIdx" in row else None,
+        "prompt": messages_in(prompt["raw"]),
+        "response": json.dumps(output, ensure_ascii=False)
+        if isinstance(output, dict | list)
+        else output,
+        "context": row["vars"].get("context"),
+        "prompt_label": prompt.get("label"),
+        "provider": provider.get("label") or provider.get("id")
+        if isinstance(provider, dict)
+        else provider,
+    }
