@@ -1,0 +1,82 @@
+"""`models list`, `pull`, `add` and `verify`."""
+
+from pathlib import Path
+
+import click
+
+from localjudge import models as library
+from localjudge.cli.common import emit, output_options
+from localjudge.errors import InputError
+from localjudge.models import shelf
+from localjudge.models.lock import read_lock
+from localjudge.report.terminal import table
+
+
+@click.group()
+def models() -> None:
+    """List, fetch and check the judge's weights."""
+
+
+@models.command("list")
+@output_options
+def list_() -> None:
+    """The models known by name, and which of them are here."""
+    lock, here = read_lock(), shelf.names()
+    listing = {
+        name: {
+            "path": str(shelf.path_of(name)) if name in here else None,
+            "sha256": library.expected_hash(name),
+            "description": lock[name].description if name in lock else "Added by you",
+        }
+        for name in library.known_names()
+    }
+    rows = [
+        [name, "yes" if one["path"] else "no", (one["sha256"] or "-")[:12], one["description"]]
+        for name, one in listing.items()
+    ]
+    text = table(["name", "here", "sha256", "description"], rows)
+    emit({"models": listing}, f"{text}\n\nKept in {shelf.folder()}")
+
+
+@models.command()
+@click.argument("name", default=library.DEFAULT)
+@output_options
+def pull(name: str) -> None:
+    """Download a model, or resume its download."""
+    _announce(name, library.pull(name))
+
+
+@models.command()
+@click.argument("name")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@output_options
+def add(name: str, file: Path) -> None:
+    """Keep a GGUF that you have already, under a name.
+
+    \b
+    localjudge models add prometheus-7b prometheus-7b-v2_0.q8_0.gguf
+    """
+    _announce(name, library.add(name, file))
+
+
+@models.command()
+@click.argument("names", nargs=-1)
+@output_options
+def verify(names: tuple[str, ...]) -> None:
+    """Hash models again, and compare with their pins. By default, all that are here."""
+    for name in names:
+        if name not in shelf.names():
+            raise InputError(f"The model '{name}' is not here. See `localjudge models list`.")
+    intact = {name: library.is_intact(name) for name in names or shelf.names()}
+    lines = [
+        f"{name}: intact" if good else f"{name}: wrong sha256. {library.repair_advice(name)}"
+        for name, good in intact.items()
+    ]
+    emit({"intact": intact}, "\n".join(lines) or "No model is here yet.")
+    if not all(intact.values()):
+        click.get_current_context().exit(1)
+
+
+def _announce(name: str, path: Path) -> None:
+    sha256 = library.expected_hash(name)
+    emit({"name": name, "path": str(path), "sha256": sha256}, f"{name} is at {path} ({sha256}).")

@@ -1,0 +1,62 @@
+"""`rubrics list`, `show` and `new`."""
+
+from pathlib import Path
+
+import click
+
+from localjudge.cli.common import emit, output_options
+from localjudge.errors import InputError
+from localjudge.files import read_text
+from localjudge.report.terminal import table
+from localjudge.rubrics import (
+    STARTER,
+    builtin_names,
+    load_rubric,
+    rubric_path,
+    rubric_table,
+)
+
+
+@click.group()
+def rubrics() -> None:
+    """List, read and write rubrics."""
+
+
+@rubrics.command("list")
+@output_options
+def list_() -> None:
+    """The built-in rubrics."""
+    loaded = [load_rubric(name) for name in builtin_names()]
+    rows = [[rubric.name, rubric.reference, rubric.context, rubric.criteria] for rubric in loaded]
+    emit(
+        {"rubrics": {rubric.name: rubric_table(rubric) for rubric in loaded}},
+        table(["name", "reference", "context", "criteria"], rows),
+    )
+
+
+@rubrics.command()
+@click.argument("rubric")
+@output_options
+def show(rubric: str) -> None:
+    """Check and print a rubric, given its name or its file."""
+    loaded = load_rubric(rubric)
+    data = {"name": loaded.name, "hash": loaded.hash} | rubric_table(loaded)
+    emit(data, read_text(rubric_path(rubric)).rstrip())
+
+
+@rubrics.command()
+@click.argument("name")
+@click.option("--from", "base", metavar="RUBRIC", help="Start from a copy of this one.")
+@output_options
+def new(name: str, base: str | None) -> None:
+    """Write NAME.toml, for you to fill in.
+
+    \b
+    localjudge rubrics new tone
+    localjudge rubrics new strict --from correctness
+    """
+    path = Path(name if name.endswith(".toml") else f"{name}.toml")
+    if path.exists():
+        raise InputError(f"{path} exists already. Choose another name.")
+    path.write_text(read_text(rubric_path(base)) if base else STARTER, encoding="utf-8")
+    emit({"path": str(path)}, f"Wrote {path}. Edit it, then grade with -r {path}.")

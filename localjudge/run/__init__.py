@@ -1,0 +1,1 @@
+"""Joins the store to the readers and to the judge."""

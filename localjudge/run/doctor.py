@@ -1,0 +1,142 @@
+"""Check the installation, and say how to mend what is wrong with it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from localjudge import machine, models
+from localjudge.engine.memory import plan_memory
+from localjudge.errors import LocalJudgeError
+from localjudge.files import format_size
+from localjudge.models import shelf
+from localjudge.models.facts import hash_file
+from localjudge.progress import count_of
+from localjudge.store.database import open_store
+from localjudge.store.datasets import all_datasets
+from localjudge.store.health import faults_of
+
+_LOW_DISK = 500_000_000
+_REBUILD = (
+    f"{sys.executable} -m pip install --force-reinstall --no-deps --no-cache-dir "
+    "llama-cpp-python==0.3.38"
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Literal["ok", "warning", "fault"]
+    detail: str
+    fix: str | None = None
+
+
+def examine(model: str, db: Path) -> list[Finding]:
+    findings: list[Finding] = []
+    checks: dict[str, Callable[[], Iterator[Finding]]] = {
+        "cpu": _engine,
+        "model": lambda: _model(model),
+        "disk": lambda: _disks(db),
+        "store": lambda: _store(db),
+    }
+    for name, check in checks.items():
+        try:
+            findings.extend(check())
+        except (LocalJudgeError, OSError) as error:  # ours say what to do
+            findings.append(Finding(name, "fault", str(error)))
+    return findings
+
+
+def _engine() -> Iterator[Finding]:
+    """In another process: a build for a newer processor dies at its first instruction."""
+    command = [sys.executable, "-P", "-m", "localjudge.engine.probe"]
+    probe = subprocess.run(command, capture_output=True, text=True)
+    if probe.returncode:
+        cause = probe.stderr.strip().rpartition("\n")[2] or "it was built for another processor"
+        yield Finding(
+            "cpu", "fault", f"llama.cpp does not run here: {cause}", f"Build it here: {_REBUILD}"
+        )
+        return
+    found = json.loads(probe.stdout)
+    built_for = ", ".join(found["instructions"]) or "no vector instructions"
+    detail = (
+        f"{count_of(machine.usable_cores(), 'usable core')}; llama.cpp is built for {built_for}"
+    )
+    if found["cpu_has_avx2"] and "avx2" not in found["instructions"]:
+        fix = f"This processor has AVX2. With SOURCE_DATE_EPOCH unset, run: {_REBUILD}"
+        yield Finding("cpu", "warning", detail, fix)
+    else:
+        yield Finding("cpu", "ok", detail)
+    path = f"our {found['kernel']} kernel" if found["kernel"] else "stock llama.cpp"
+    mendable = "not built" in found["reason"] or "not for" in found["reason"]
+    fix_path = "Install localjudge again, with GCC or Clang on the PATH." if mendable else None
+    yield Finding(
+        "fast path", "warning" if mendable else "ok", f"{path}: {found['reason']}", fix_path
+    )
+    gpus = ", ".join(found["gpus"])
+    yield Finding(
+        "gpu",
+        "ok",
+        f"{gpus}; use --gpu-layers all" if gpus else "none in this build, and none needed",
+    )
+
+
+def _model(name: str) -> Iterator[Finding]:
+    free = machine.available_memory()
+    if models.needs_pull(name):
+        fix = f"Run `localjudge models pull {name}`, or `localjudge models add {name} FILE`."
+        yield Finding("model", "warning", f"{name} is not here yet", fix)
+        yield Finding(
+            "memory", "ok", f"{format_size(free)} free; its need is known once it is here"
+        )
+        return
+    model = models.resolve(name, offline=True)
+    if hash_file(model.path) == model.facts.sha256:
+        yield Finding("model", "ok", f"{model.name} is intact, with sha256 {model.facts.sha256}")
+    else:
+        yield Finding(
+            "model", "fault", f"{model.path} has changed on the disk", models.repair_advice(name)
+        )
+    try:
+        plan = plan_memory(model.path.stat().st_size, model.facts.bytes_per_cell, free)
+        yield Finding(
+            "memory", "ok", f"{format_size(free)} free; a run takes {format_size(plan.total_bytes)}"
+        )
+    except LocalJudgeError as error:
+        yield Finding("memory", "fault", str(error))
+
+
+def _disks(db: Path) -> Iterator[Finding]:
+    for purpose, folder in (("the store", db.absolute().parent), ("models", shelf.folder())):
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        free = shutil.disk_usage(existing).free
+        detail = f"{format_size(free)} free for {purpose}, in {folder}"
+        fix = "Make room, or move it with --db or LOCALJUDGE_HOME."
+        yield (
+            Finding("disk", "ok", detail)
+            if free >= _LOW_DISK
+            else Finding("disk", "warning", detail, fix)
+        )
+
+
+def _store(db: Path) -> Iterator[Finding]:
+    if not db.exists():
+        yield Finding("store", "ok", f"none yet at {db}")
+        return
+    with open_store(db) as store:
+        if faults := faults_of(store):
+            fix = "Restore it from a backup, or try sqlite3's .recover on a copy."
+            yield Finding("store", "fault", f"{db} is damaged: {faults}", fix)
+        else:
+            yield Finding(
+                "store",
+                "ok",
+                f"{db} is whole, with {count_of(len(all_datasets(store)), 'dataset')}",
+            )
+    if os.name == "posix" and db.stat().st_mode & 0o077:
+        yield Finding("store", "warning", f"other users can read {db}", f"Run `chmod 600 {db}`.")
