@@ -1,0 +1,141 @@
+"""A Haystack evaluator."""
+
+import os
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from localjudge.errors import InputError, missing_extra
+from localjudge.judge import Judge, with_template
+from localjudge.records import Record
+from localjudge.rubrics import IN_TEMPLATE, Rubric, load_rubric, parse_rubric, rubric_table
+
+# It counts only if Haystack has not been imported yet.
+os.environ.setdefault("HAYSTACK_TELEMETRY_ENABLED", "False")
+
+try:
+    from haystack import component, default_from_dict, default_to_dict
+except ImportError:
+    raise ImportError(str(missing_extra("haystack", "LocalJudgeEvaluator"))) from None
+
+__all__ = ["LocalJudgeEvaluator"]
+
+_FIELDS = {
+    "questions": "instruction",
+    "predicted_answers": "response",
+    "ground_truth_answers": "reference",
+    "contexts": "context",
+}
+
+# Evaluators with the same settings share one loaded model.
+_judges: dict[str, Judge] = {}
+
+
+@component
+class LocalJudgeEvaluator:
+    """Scores answers from 1 to 5, with feedback.
+
+    `rubric` is a built-in name, a TOML file's path or a Rubric. With `template`, your own jinja2
+    prompt, `inputs` may name the lists that `run` takes and the template uses. `judge_options` go
+    to `localjudge.Judge`.
+    """
+
+    def __init__(
+        self,
+        rubric: str | os.PathLike[str] | Rubric | Mapping[str, Any] | None = None,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        template: str | None = None,
+        inputs: Sequence[str | tuple[str, Any]] | None = None,
+        judge_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if template is None and (rubric is None or inputs):
+            raise InputError("Give a rubric, or a template. `inputs` goes with a template.")
+        self._rubric = None if rubric is None else _as_rubric(rubric)
+        self._model = None if model is None else str(model)
+        self._template = template
+        self._inputs = [one if isinstance(one, str) else one[0] for one in inputs or ()]
+        self._judge_options = dict(judge_options or {})
+        self._judge: Judge | None = None
+        for name in self._inputs or ("questions", "predicted_answers"):
+            component.set_input_type(self, name, Any)
+        for name in () if self._inputs else ("ground_truth_answers", "contexts"):
+            component.set_input_type(self, name, Any, None)
+
+    def warm_up(self) -> None:
+        """Fetch and check the model."""
+        self._ready_judge()
+
+    def close(self) -> None:
+        """Free the model, for all evaluators that share it. The next `run` loads it again."""
+        if self._judge:
+            self._judge.close()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rubric goes in whole, so that a saved pipeline needs no other file."""
+        return default_to_dict(
+            self,
+            rubric=self._rubric and {"name": self._rubric.name} | rubric_table(self._rubric),
+            model=self._model,
+            template=self._template,
+            inputs=self._inputs,
+            judge_options=self._judge_options,
+        )
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "LocalJudgeEvaluator":
+        return default_from_dict(cls, data)
+
+    @component.output_types(
+        score=float | None, individual_scores=list[int | None], feedbacks=list[str | None]
+    )
+    def run(self, **lists: Any) -> dict[str, Any]:
+        """The lists that come back line up with those that went in, with None for no grade."""
+        given = {name: values for name, values in lists.items() if values is not None}
+        needed = self._inputs or ["questions", "predicted_answers"]
+        if not set(needed) <= set(given) <= set(self._inputs or _FIELDS):
+            raise InputError(f"It takes the lists {', '.join(self._inputs or _FIELDS)}.")
+        if (
+            any(isinstance(one, str) for one in given.values())
+            or len(set(map(len, given.values()))) > 1
+        ):
+            raise InputError(f"{', '.join(given)} must be lists of the same length.")
+        rows = (dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True))
+        records = [self._record(str(index), row) for index, row in enumerate(rows)]
+        by_id = {
+            one.record.id: one
+            for one in self._ready_judge().stream(records, [self._rubric or IN_TEMPLATE])
+        }
+        grades = [by_id[record.id] for record in records]
+        scores = [grade.score for grade in grades if grade.score]
+        return {
+            "score": fmean(scores) if scores else None,
+            "individual_scores": [grade.score for grade in grades],
+            "feedbacks": [grade.feedback for grade in grades],
+        }
+
+    def _ready_judge(self) -> Judge:
+        if self._judge is None:
+            key = repr((self._model, sorted(self._judge_options.items())))
+            if key not in _judges:
+                _judges[key] = Judge(self._model, **self._judge_options)
+            self._judge = with_template(_judges[key], self._template)
+        return self._judge
+
+    def _record(self, key: str, row: dict[str, Any]) -> Record:
+        fields: dict[str, Any] = {"id": key, "instruction": "", "response": ""}
+        if self._inputs:
+            # An input may have the name of one of our fields, which a template would see first.
+            fields |= {name: value for name, value in row.items() if name in _FIELDS.values()}
+            return Record(**fields, metadata=row)
+        fields |= {_FIELDS[name]: value for name, value in row.items() if value is not None}
+        if isinstance(fields.get("context"), list):  # of texts, or of a retriever's Documents
+            fields["context"] = [getattr(one, "content", one) or "" for one in fields["context"]]
+        return Record(**fields)
+
+
+def _as_rubric(rubric: str | os.PathLike[str] | Rubric | Mapping[str, Any]) -> Rubric:
+    if isinstance(rubric, Mapping):
+        table = dict(rubric)
+        return parse_rubric(table.pop("name", "rubric"), table)
+    return rubric if isinstance(rubric, Rubric) else load_rubric(rubric)

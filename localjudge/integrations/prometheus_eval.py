@@ -1,0 +1,197 @@
+"""prometheus-eval's interface, on a CPU."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from localjudge import prompts
+from localjudge.engine import Sampling
+from localjudge.errors import InputError
+from localjudge.judge import Judge
+from localjudge.records import Record, Sample
+from localjudge.rubrics import IN_TEMPLATE, SCORES
+from localjudge.verdict import MARKER
+
+__all__ = [
+    "ABSOLUTE_PROMPT",
+    "ABSOLUTE_PROMPT_WO_REF",
+    "RELATIVE_PROMPT",
+    "RELATIVE_PROMPT_WO_REF",
+    "SCORE_RUBRIC_TEMPLATE",
+    "PrometheusEval",
+]
+
+
+def _format_string(*, pairwise: bool, reference: bool) -> str:
+    return prompts.body(
+        pairwise=pairwise,
+        instruction="{instruction}",
+        response="{response_A}" if pairwise else "{response}",
+        response_b="{response_B}",
+        reference="{reference_answer}" if reference else None,
+        rubric="{rubric}",
+    )
+
+
+ABSOLUTE_PROMPT = _format_string(pairwise=False, reference=True)
+ABSOLUTE_PROMPT_WO_REF = _format_string(pairwise=False, reference=False)
+RELATIVE_PROMPT = _format_string(pairwise=True, reference=True)
+RELATIVE_PROMPT_WO_REF = _format_string(pairwise=True, reference=False)
+SCORE_RUBRIC_TEMPLATE = prompts.formatted_rubric(
+    "{criteria}", [f"{{score{n}_description}}" for n in SCORES]
+)
+
+Params = Mapping[str, Any] | None
+
+_ADJUSTABLE = ("max_tokens", "temperature", "seed")
+_FIXED = {
+    "top_p": Sampling.top_p,
+    "repetition_penalty": Sampling.repetition_penalty,
+    "best_of": 1,
+    "n": 1,
+}
+
+
+class PrometheusEval:
+    """`model` and `judge_options` are as for `localjudge.Judge`.
+
+    With no template given, a reference answer is used wherever there is one. The original's default
+    leaves it out. Where there is no grade, as for a prompt that is too long, both results are None.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        absolute_grade_template: str | None = None,
+        relative_grade_template: str | None = None,
+        **judge_options: Any,
+    ) -> None:
+        self._templates = {False: absolute_grade_template, True: relative_grade_template}
+        self._base: dict[str, Any] = {"model": model, "template": "{{ instruction }}"}
+        self._settings = self._base = self._base | judge_options
+        self._judge = Judge(**self._settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._judge.close()
+
+    def single_absolute_grade(
+        self,
+        instruction: str,
+        response: str,
+        rubric: str,
+        reference_answer: str | None = None,
+        params: Params = None,
+    ) -> tuple[str | None, int | None]:
+        feedbacks, scores = self.absolute_grade(
+            instructions=[instruction],
+            responses=[response],
+            rubric=rubric,
+            reference_answers=[reference_answer or None],
+            params=params,
+        )
+        return feedbacks[0], scores[0]
+
+    def absolute_grade(
+        self,
+        *,
+        instructions: Sequence[str],
+        responses: Sequence[str],
+        rubric: str | Sequence[str],
+        reference_answers: Sequence[str | None] | None = None,
+        params: Params = None,
+    ) -> tuple[list[str | None], list[int | None]]:
+        samples = self._generate(
+            instructions, rubric, reference_answers, params, response=responses
+        )
+        return _feedbacks(samples), [int(one.answer) if one else None for one in samples]
+
+    def single_relative_grade(
+        self,
+        instruction: str,
+        response_A: str,
+        response_B: str,
+        rubric: str,
+        reference_answer: str | None = None,
+        params: Params = None,
+    ) -> tuple[str | None, str | None]:
+        feedbacks, winners = self.relative_grade(
+            instructions=[instruction],
+            responses_A=[response_A],
+            responses_B=[response_B],
+            rubric=rubric,
+            reference_answers=[reference_answer or None],
+            params=params,
+        )
+        return feedbacks[0], winners[0]
+
+    def relative_grade(
+        self,
+        *,
+        instructions: Sequence[str],
+        responses_A: Sequence[str],
+        responses_B: Sequence[str],
+        rubric: str | Sequence[str],
+        reference_answers: Sequence[str | None] | None = None,
+        params: Params = None,
+    ) -> tuple[list[str | None], list[str | None]]:
+        """As in the original, each pair is judged in the given order only."""
+        responses = {"response_A": responses_A, "response_B": responses_B}
+        samples = self._generate(instructions, rubric, reference_answers, params, **responses)
+        return _feedbacks(samples), [one.answer if one else None for one in samples]
+
+    def _generate(
+        self,
+        instructions: Sequence[str],
+        rubric: str | Sequence[str],
+        references: Sequence[str | None] | None,
+        params: Params,
+        **responses: Sequence[str],
+    ) -> list[Sample | None]:
+        pairwise, count = len(responses) == 2, len(instructions)
+        columns: dict[str, Sequence[str | None]] = {
+            "instruction": instructions,
+            "rubric": [rubric] * count if isinstance(rubric, str) else rubric,
+            "reference_answer": [None] * count if references is None else references,
+            **responses,
+        }
+        if any(len(column) != count for column in columns.values()):
+            raise InputError("Every list must have the same length as the instructions.")
+        usual = (
+            (RELATIVE_PROMPT, RELATIVE_PROMPT_WO_REF)
+            if pairwise
+            else (ABSOLUTE_PROMPT, ABSOLUTE_PROMPT_WO_REF)
+        )
+        records = []
+        for index in range(count):
+            row = {name: column[index] for name, column in columns.items()}
+            template = self._templates[pairwise] or usual[not row["reference_answer"]]
+            # The whole prompt is the instruction, so a pair's two orders are one generation.
+            records.append(
+                Record(
+                    id=str(index), instruction=template.format(**row), response="", response_b=""
+                )
+            )
+        grades = self._judge_for(params or {}).stream(records, [IN_TEMPLATE], pairwise=pairwise)
+        samples = {grade.record.id: next(iter(grade.samples), None) for grade in grades}
+        return [samples[record.id] for record in records]
+
+    def _judge_for(self, params: Mapping[str, Any]) -> Judge:
+        for name, value in params.items():
+            if name not in _ADJUSTABLE and _FIXED.get(name) != value:
+                raise InputError(f"params may change {', '.join(_ADJUSTABLE)}, but not {name}.")
+        settings = self._base | {name: params[name] for name in _ADJUSTABLE if name in params}
+        if settings != self._settings:
+            self._judge.close()
+            self._judge, self._settings = Judge(**settings), settings
+        return self._judge
+
+
+def _feedbacks(samples: Sequence[Sample | None]) -> list[str | None]:
+    """The original's end with the verdict."""
+    return [one.feedback + MARKER + one.answer if one else None for one in samples]
