@@ -1,0 +1,93 @@
+"""The command line of scripts/bench."""
+
+import json
+import shlex
+from pathlib import Path
+
+import click
+import platformdirs
+
+from devtools import ggufs
+from devtools.bench.drift import report_drift
+from devtools.bench.measure import measure
+from devtools.bench.million import report_million
+from localjudge import machine, models
+from localjudge.engine import kernel
+
+CONTENDERS = ("recipe", "server", "stock", "localjudge")
+# The fastest that we found on Zen 3; docs/performance.md lists what else was tried.
+SERVER_FLAGS = {
+    "rag": "-np 10 -c 10240 -fa off",
+    "long": "-np 16 -c 24576 -fa on",
+    "one": "-np 1 -c 8192 -fa on",
+}
+ONLY = {"prompt": ("stock", "localjudge"), "scale": ("localjudge",)}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "million"]))
+@click.option("--layers", default=4, show_default=True, help="Of the twin; Mistral-7B has 32.")
+@click.option("--llama-server", type=click.Path(exists=True), help="One built for this CPU.")
+@click.option("--server-flags", help="In place of the best known. Must include -np.")
+@click.option("--only", multiple=True, type=click.Choice(CONTENDERS), help="Repeatable.")
+@click.option("--recipe-sample", default=0, help="Give the recipe only this many records.")
+def main(
+    parts: tuple[str, ...],
+    layers: int,
+    llama_server: str | None,
+    server_flags: str | None,
+    only: tuple[str, ...],
+    recipe_sample: int,
+) -> None:
+    """Run PARTS (default: rag long one prompt) on an otherwise idle machine, and print ratios."""
+    threads = machine.usable_cores()
+    library = kernel.select().library
+    print(f"{threads} threads; kernel: {library.variant if library else kernel.select().reason}")
+    for part in parts or ("rag", "long", "one", "prompt"):
+        if part == "drift":
+            report_drift(threads)
+            continue
+        if part == "million":
+            report_million()
+            continue
+        model = _twin(layers)
+        print(f"{part}, {layers}-layer twin", flush=True)
+        seconds = {}
+        for name in ONLY.get(part, CONTENDERS):
+            if (only and name not in only) or (name == "server" and not llama_server):
+                continue
+            function, extra = name, []
+            if name == "stock":
+                function, extra = "localjudge", ["--no-kernel"]
+            elif name == "server":
+                extra = [str(llama_server), *shlex.split(server_flags or SERVER_FLAGS[part])]
+            sample = recipe_sample if name == "recipe" else 0
+            run = measure(
+                "-m", "devtools.bench.contenders", function, part, sample, model, threads, *extra
+            )
+            result = json.loads(run.output.splitlines()[-1])
+            seconds[name] = result["seconds"] / result["grades"]
+            print(
+                f"  {name:<11}{seconds[name]:7.2f} s a grade {run.peak_bytes / 1e9:6.2f} GB  "
+                f"({result['grades']} grades, {result['tokens']} tokens written)",
+                flush=True,
+            )
+        for ours, peers in (("localjudge", CONTENDERS[:3]), ("stock", CONTENDERS[:2])):
+            for peer in (peer for peer in peers if peer in seconds and ours in seconds):
+                print(f"  {ours} against {peer}: {seconds[peer] / seconds[ours]:.2f} times")
+
+
+def _twin(layers: int) -> Path:
+    """Written and hashed once, and read now so that every contender finds it in memory."""
+    path = platformdirs.user_cache_path("localjudge", ensure_exists=True) / f"twin-{layers}.gguf"
+    if not path.exists():
+        ggufs.twin(path, layers)
+    models.resolve(path)
+    with path.open("rb") as stream:
+        while stream.read(1 << 24):
+            pass
+    return path
+
+
+if __name__ == "__main__":
+    main(prog_name="scripts/bench")

@@ -1,0 +1,186 @@
+"""Models made on the spot, so that tests and benchmarks run real llama.cpp without the weights."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf import TokenType
+from numpy.typing import NDArray
+
+END = "</s>"
+START = "start"
+"""In a script: after any token that has no row of its own, such as a prompt's last."""
+FORCED = " "
+"""In a script: after the marker that is appended to force a score."""
+
+Token = tuple[str, float, TokenType]
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    width: int
+    feed_forward: int
+    heads: int
+    kv_heads: int
+    head_width: int
+
+    def matrices(self, vocabulary: int) -> dict[str, tuple[int, int]]:
+        queries, keys = self.heads * self.head_width, self.kv_heads * self.head_width
+        layer = {
+            "attn_q": (queries, self.width),
+            "attn_k": (keys, self.width),
+            "attn_v": (keys, self.width),
+            "attn_output": (self.width, queries),
+            "ffn_gate": (self.feed_forward, self.width),
+            "ffn_up": (self.feed_forward, self.width),
+            "ffn_down": (self.width, self.feed_forward),
+        }
+        return {
+            "token_embd": (vocabulary, self.width),
+            **{f"blk.{n}.{name}": size for n in range(self.layers) for name, size in layer.items()},
+            "output": (vocabulary, self.width),
+        }
+
+
+def scripted(
+    path: Path,
+    script: Mapping[str, Mapping[str, float]],
+    *,
+    chat_template: str | None = None,
+    markers: Sequence[str] = (),
+    logit_offset: float = 0.0,
+) -> Path:
+    """A model that is a table: after each piece of text, the probability of each next piece.
+
+    Its one layer adds nothing, so one-hot embeddings make the output matrix that table.
+    """
+    pieces = [piece for after, row in script.items() for piece in (after, *row) if piece != START]
+    tokens = _byte_vocabulary(pieces, markers)
+    index = {text.replace("▁", " "): number for number, (text, _, _) in enumerate(tokens)}
+    shape = Shape(1, math.ceil(len(tokens) / 32) * 32, 32, heads=1, kv_heads=1, head_width=32)
+    weights = {name: np.zeros(size) for name, size in shape.matrices(len(tokens)).items()}
+    weights["token_embd"] = np.eye(len(tokens), shape.width)
+    table = weights["output"]
+    for after in sorted(script, key=lambda after: after != START):
+        column = slice(None) if after == START else index[after]
+        table[:, column] = -60
+        for piece, probability in script[after].items():
+            table[index[piece], column] = math.log(probability) + logit_offset
+    table /= math.sqrt(shape.width)  # which is what the last norm multiplies a one-hot vector by
+    return _write(path, shape, tokens, _as_floats(weights), chat_template)
+
+
+def tiny(path: Path, *, quantised: bool = False) -> Path:
+    """Two layers of random weights, large enough that every token matters to the logits."""
+    tokens = _byte_vocabulary("12345AB", ())
+    shape = Shape(2, 128, 256, heads=4, kv_heads=2, head_width=64)
+    random = np.random.default_rng(0)
+    weights = _as_floats(
+        {
+            name: random.normal(0, 1.5 / math.sqrt(size[1]), size)
+            for name, size in shape.matrices(len(tokens)).items()
+        }
+    )
+    if quantised:
+        weights = {name: gguf.quantize(values, _Q8_0) for name, values in weights.items()}
+    return _write(path, shape, tokens, weights)
+
+
+def twin(path: Path, layers: int, *, shape: Shape | None = None) -> Path:
+    """Mistral-7B's shape and tokenizer with random weights: it takes as long as the real thing."""
+    tokens = _mistral_vocabulary()
+    shape = shape or Shape(layers, 4096, 14336, heads=32, kv_heads=8, head_width=128)
+    random = np.random.default_rng(0)
+    by_size: dict[tuple[int, int], NDArray[np.uint8]] = {}
+    for rows, columns in sorted(set(shape.matrices(len(tokens)).values())):
+        blocks = np.empty((rows, columns // 32), [("scale", "<f2"), ("values", "i1", 32)])
+        blocks["scale"] = 1e-4
+        blocks["values"] = random.integers(-127, 128, blocks["values"].shape, dtype=np.int8)
+        by_size[rows, columns] = blocks.view(np.uint8)
+    weights = {name: by_size[size] for name, size in shape.matrices(len(tokens)).items()}
+    return _write(path, shape, tokens, weights)
+
+
+_Q8_0 = gguf.GGMLQuantizationType.Q8_0
+
+
+def _as_floats(weights: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name: values.astype(np.float32) for name, values in weights.items()}
+
+
+def _byte_vocabulary(pieces: Sequence[str], markers: Sequence[str]) -> list[Token]:
+    words = dict.fromkeys(piece.replace(" ", "▁") for piece in (" ", *pieces) if piece != END)
+    return [
+        ("<unk>", 0, TokenType.UNKNOWN),
+        ("<s>", 0, TokenType.CONTROL),
+        (END, 0, TokenType.CONTROL),
+        *((f"<0x{byte:02X}>", 0, TokenType.BYTE) for byte in range(256)),
+        *((word, 0, TokenType.NORMAL) for word in words),
+        *((marker, 0, TokenType.USER_DEFINED) for marker in markers),
+    ]
+
+
+def _mistral_vocabulary() -> list[Token]:
+    from sentencepiece import SentencePieceProcessor
+
+    file = distribution("mistral-common").locate_file("mistral_common/data/tokenizer.model.v1")
+    model = SentencePieceProcessor(model_file=str(file))
+    tests = {
+        TokenType.UNKNOWN: model.is_unknown,
+        TokenType.CONTROL: model.is_control,
+        TokenType.BYTE: model.is_byte,
+    }
+    return [
+        (
+            model.id_to_piece(token),
+            model.get_score(token),
+            next((kind for kind, test in tests.items() if test(token)), TokenType.NORMAL),
+        )
+        for token in range(model.vocab_size())
+    ]
+
+
+def _write(
+    path: Path,
+    shape: Shape,
+    tokens: Sequence[Token],
+    weights: Mapping[str, NDArray[Any]],
+    chat_template: str | None = None,
+) -> Path:
+    unfinished = path.with_suffix(".partial")
+    writer = gguf.GGUFWriter(unfinished, "llama")
+    writer.add_block_count(shape.layers)
+    writer.add_context_length(32768)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.feed_forward)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_key_length(shape.head_width)
+    writer.add_value_length(shape.head_width)
+    writer.add_layer_norm_rms_eps(1e-12)
+    writer.add_rope_freq_base(1e6)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list([text for text, _, _ in tokens])
+    writer.add_token_scores([float(score) for _, score, _ in tokens])
+    writer.add_token_types([kind for _, _, kind in tokens])
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+    if chat_template:
+        writer.add_chat_template(chat_template)
+    norms = [f"blk.{n}.{part}_norm" for n in range(shape.layers) for part in ("attn", "ffn")]
+    for name in (*norms, "output_norm"):
+        writer.add_tensor(f"{name}.weight", np.ones(shape.width, np.float32))
+    for name, values in weights.items():
+        kind = _Q8_0 if values.dtype == np.uint8 else None
+        writer.add_tensor(f"{name}.weight", values, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return unfinished.replace(path)
