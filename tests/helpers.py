@@ -1,0 +1,68 @@
+import json
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = ROOT / "examples" / "rag.jsonl"
+COMMAND = [sys.executable, "-m", "localjudge"]
+
+
+def rows(count, **fields):
+    return [
+        {"id": f"r{n}", "instruction": f"Question {n}?", "response": f"Answer {n}.", **fields}
+        for n in range(count)
+    ]
+
+
+def write_jsonl(path, records):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path
+
+
+def query(sql, *parameters, db="localjudge.db"):
+    with closing(sqlite3.connect(db, timeout=30)) as connection, connection:
+        return connection.execute(sql, parameters).fetchall()
+
+
+def count(table):
+    """0 until the store has been created."""
+    try:
+        return query(f"select count(*) from {table}")[0][0] if Path("localjudge.db").exists() else 0
+    except sqlite3.OperationalError:
+        return 0
+
+
+def start(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes | options)
+
+
+def finish(*arguments, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def wait_until(condition, process=None):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def spoiled(records, bad):
+    """The same, with the first few responses made such that the `reader` judge gives them 1."""
+    return [row | {"response": row["response"] + "☂" * (n < bad)} for n, row in enumerate(records)]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

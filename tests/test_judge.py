@@ -1,0 +1,143 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import count, islice
+
+import pytest
+
+import localjudge
+from localjudge import InputError, Judge, LocalJudgeError, Record, Rubric, load_rubric, machine
+from localjudge.engine import llama
+from localjudge.engine.memory import plan_memory
+from localjudge.judge import engine_facts, identity_of
+
+RECORDS = [Record(id=str(n), instruction=f"Q{n}?", response=f"A{n}.") for n in range(12)]
+
+
+def results(grades):
+    return {grade.record.id: (grade.score, grade.feedback) for grade in grades}
+
+
+def test_the_public_surface():
+    names = "Grade InputError Judge LocalJudgeError Record Rubric Sample load_rubric"
+    assert localjudge.__all__ == names.split()
+    assert [name for name in dir(Judge) if name[0] != "_"] == ["close", "grade", "stream"]
+
+
+def test_one_record_with_a_rubric_made_in_code(four):
+    rubric = Rubric(name="tone", criteria="Polite?", scores=["a", "b", "c", "d", "e"])
+    with Judge(model=four) as judge:
+        grade = judge.grade(Record(instruction="Q?", response=""), rubric)
+    assert (grade.rubric, grade.status, grade.score, grade.feedback) == ("tone", "ok", 4, "Fine.")
+
+
+def test_a_sample_does_not_depend_on_its_place_in_the_queue(dice):
+    with Judge(dice) as judge, Judge(dice, seed=1) as other:
+        forward = results(judge.stream(RECORDS, ["relevance"]))
+        assert forward == results(judge.stream(reversed(RECORDS), ["relevance"]))
+        assert forward != results(other.stream(RECORDS, ["relevance"]))
+
+
+def test_records_are_read_lazily_and_a_stream_can_be_abandoned(four):
+    numbers = count()
+    endless = (Record(instruction=f"Q{n}", response="A") for n in numbers)
+    with Judge(four) as judge:
+        grades = judge.stream(endless, ["relevance"])
+        assert len(list(islice(grades, 3))) == 3
+        assert next(numbers) < 200
+        assert judge.grade(RECORDS[0], "relevance").score == 4  # while the stream is open
+        grades.close()
+        assert judge.grade(RECORDS[1], "relevance").score == 4
+
+
+def test_threads_can_share_a_judge(dice):
+    with Judge(dice) as judge, ThreadPoolExecutor(4) as pool:
+        apart = results(pool.map(lambda record: judge.grade(record, "relevance"), RECORDS))
+        assert apart == results(judge.stream(RECORDS, ["relevance"]))
+
+
+def test_cached_samples_need_no_model(dice):
+    cache = {}
+    with Judge(dice) as judge:
+        first = results(judge.stream([*RECORDS, replace(RECORDS[0])], ["relevance"], cache=cache))
+    assert len(cache) == len(RECORDS)
+    with Judge(dice) as judge:
+        again = list(judge.stream(RECORDS, ["relevance"], cache=cache))
+        assert engine_facts(judge) is None
+    assert results(again) == first
+    assert all(grade.reused for grade in again)
+
+
+def test_missing_fields_and_own_rubrics(four):
+    own = replace(RECORDS[0], own_rubric=load_rubric("honesty"), reference=" ", context=[""])
+    with Judge(four) as judge:
+        grades = judge.stream([own, RECORDS[1]], ["own", "correctness", "faithfulness"])
+        statuses = {(grade.record.id, grade.rubric): grade.status for grade in grades}
+    assert statuses.pop(("0", "own")) == "ok"
+    assert list(statuses.values()) == ["missing_field"] * 5
+
+
+def test_a_judge_works_again_after_an_interruption(four):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with Judge(four) as judge:
+        with pytest.raises(KeyboardInterrupt):
+            list(judge.stream(RECORDS, ["relevance"], progress=interrupt))
+        assert judge.grade(RECORDS[0], "relevance").score == 4
+
+
+def test_identity_is_the_judge_and_not_the_engine(four, dice):
+    def identity(model=four, **settings):
+        return identity_of(Judge(model, **settings)).hash
+
+    assert identity() == identity(threads=1) == identity(temperature=1, max_tokens=1024)
+    others = [identity(dice), identity(seed=1), identity(temperature=0.5), identity(max_tokens=9)]
+    assert len({identity(), *others}) == 5
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"max_tokens": 0}, {"temperature": float("nan")}, {"threads": 0}, {"gpu_layers": -2}],
+)
+def test_bad_settings(four, settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        Judge(four, **settings)
+
+
+def test_offload_without_a_gpu_gives_the_install_command(four):
+    if llama.gpu_names():
+        pytest.skip("this build has a GPU")
+    with pytest.raises(LocalJudgeError, match=r"CMAKE_ARGS=.* pip install .*llama-cpp-python=="):
+        Judge(four, gpu_layers="all")
+
+
+def test_too_little_memory_suggests_the_smaller_model(four, monkeypatch):
+    monkeypatch.setattr(machine, "available_memory", lambda: 10**8)
+    with pytest.raises(LocalJudgeError, match=r"100 MB is free.*prometheus-7b-q4"):
+        Judge(four).grade(RECORDS[0], "relevance")
+
+
+def test_the_cache_grows_with_free_memory_up_to_a_bound():
+    tight, roomy = (plan_memory(7_700_000_000, 131072, free * 10**8) for free in (93, 640))
+    assert tight.cells == 8192
+    assert roomy.cells > 16000
+    assert roomy.total_bytes < 11e9
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/jobs/one", {"jobs/cpu.max": "100000 100000", "jobs/one/cpu.max": "max 100000",
+                          "jobs/memory.max": "5000", "jobs/memory.stat": "anon 1000\nfile 3000"}),
+        ("2:cpu,cpuacct:/\n3:memory:/", {"cpu,cpuacct/cpu.cfs_quota_us": "50000",
+                                         "cpu,cpuacct/cpu.cfs_period_us": "100000",
+                                         "memory/memory.limit_in_bytes": "4000"}),
+    ],
+)  # fmt: skip
+def test_cgroup_limits_are_respected(tmp_path, monkeypatch, membership, files):
+    for name, text in (files | {"own": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    assert (machine.usable_cores(), machine.available_memory()) == (1, 4000)

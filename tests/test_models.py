@@ -1,0 +1,266 @@
+"""The default model's whole path, against a stand-in hub on loopback."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+
+import gguf
+import numpy as np
+import pytest
+import tomlkit
+
+from localjudge import LocalJudgeError, models
+from localjudge.engine import llama
+from localjudge.engine.scheduler import Limits, Sequence, Span, Step
+from localjudge.models import facts, header, lock, shelf
+from tests import helpers
+from tests.helpers import EXAMPLE, ROOT, finish, query, start, wait_until
+
+REPO, FILE = "AlekseiPravdin/prometheus-7b-v2_0-gguf", "prometheus-7b-v2_0.q8_0.gguf"
+COMMIT = "c" * 40
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.answer(self.server.status, len(self.server.content))
+
+    def do_GET(self):
+        hub = self.server
+        assert self.path == f"/{REPO}/resolve/{COMMIT}/{FILE}"
+        offset = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        hub.offsets.append(offset)
+        offset *= hub.ranges
+        self.answer(206 if offset else 200, len(hub.content) - offset)
+        self.wfile.write(hub.content[offset:][: hub.send_at_most])
+        self.wfile.flush()
+        hub.may_hang_up.wait(60)
+
+    def answer(self, status, length):
+        self.send_response(status)
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("ETag", f'"{self.server.sha256}"')
+        self.send_header("Content-Length", str(length))
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def open_lock(tmp_path, monkeypatch):
+    """A copy of the lock with no hash for the default model, which the commands read instead."""
+    entries = tomlkit.parse((ROOT / "models.lock").read_text())
+    entries["prometheus-7b"].pop("revision", None)
+    entries["prometheus-7b"]["files"][FILE].clear()
+    path = tmp_path / "models.lock"
+    path.write_text(tomlkit.dumps(entries))
+    monkeypatch.setattr(lock, "bundled", lambda _: path)
+    program = (
+        "import pathlib; from localjudge import cli; from localjudge.models import lock; "
+        f"lock.bundled = lambda _: pathlib.Path({str(path)!r}); cli.main()"
+    )
+    monkeypatch.setattr(helpers, "COMMAND", [sys.executable, "-c", program])
+    return path
+
+
+@pytest.fixture
+def hub(four, open_lock, tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.content = four.read_bytes()
+    server.sha256 = hashlib.sha256(server.content).hexdigest()
+    server.status, server.send_at_most, server.ranges, server.offsets = 200, None, True, []
+    server.may_hang_up = threading.Event()
+    server.may_hang_up.set()
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    yield server
+    server.may_hang_up.set()
+    server.shutdown()
+    server.server_close()
+
+
+def installed():
+    path = shelf.path_of("prometheus-7b")
+    return path.read_bytes() if path.exists() else None
+
+
+def test_grade_pulls_pins_and_uses_the_default_model(hub, run):
+    assert finish("grade", EXAMPLE).returncode == 0
+    assert shelf.pinned_hash("prometheus-7b") == hub.sha256
+    assert query("select distinct judge, model, score from latest_grades") == [
+        ("prometheus-7b", hub.sha256, 4)
+    ]
+    assert finish("grade", EXAMPLE).returncode == 0
+    assert hub.offsets == [0]
+    assert run("models", "verify", "--json").json == {"intact": {"prometheus-7b": True}}
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_killed_download_resumes(hub, ranges):
+    hub.send_at_most, hub.ranges = 300_000, ranges
+    hub.may_hang_up.clear()
+    process = start("models", "pull")
+    partial = shelf.folder() / ".prometheus-7b.partial" / hub.sha256
+    wait_until(lambda: partial.exists() and partial.stat().st_size > 200_000, process)
+    process.kill()
+    process.communicate()
+    assert installed() is None
+    kept, hub.send_at_most = partial.stat().st_size, None
+    hub.may_hang_up.set()
+    assert finish("models", "pull").returncode == 0
+    assert (hub.offsets, installed()) == ([0, kept], hub.content)
+
+
+def test_a_dropped_connection_is_picked_up(hub):
+    hub.send_at_most = 200_000
+    assert finish("models", "pull").returncode == 0
+    assert (hub.offsets[:3], installed()) == ([0, 200_000, 400_000], hub.content)
+
+
+def test_a_wrong_hash_is_discarded(hub):
+    hub.content = hub.content[:-1] + b"x"
+    result = finish("grade", EXAMPLE)
+    assert (result.returncode, installed()) == (1, None)
+    assert "wrong sha256" in result.stderr
+    assert shelf.pinned_hash("prometheus-7b") is None
+
+
+def test_a_pin_outlives_a_change_on_the_hub(hub):
+    finish("models", "pull")
+    shelf.path_of("prometheus-7b").unlink()
+    hub.sha256 = "0" * 64
+    assert "no longer the file that prometheus-7b is pinned to" in finish("models", "pull").stderr
+
+
+def test_a_refusal_says_what_to_do_and_changes_nothing(hub):
+    hub.status = 403
+    result = finish("grade", EXAMPLE)
+    assert result.returncode == 1
+    for advice in ("403", "models add prometheus-7b FILE", "--model smoke"):
+        assert advice in result.stderr
+    assert not list(Path().glob("localjudge.db*"))
+
+
+def test_a_bad_file_is_noticed_before_the_download(hub):
+    Path("bad.jsonl").write_text(EXAMPLE.read_text() + "{\n")
+    assert finish("grade", "bad.jsonl").returncode == 2
+    assert hub.offsets == []
+
+
+def test_offline_forbids_the_download(hub):
+    assert "--offline forbids it" in finish("grade", EXAMPLE, "--offline").stderr
+    assert hub.offsets == []
+
+
+def test_a_copy_in_the_hugging_face_cache_is_reused(hub, tmp_path):
+    repo = tmp_path / "hf" / "hub" / f"models--{REPO.replace('/', '--')}"
+    for folder in ("blobs", "refs", f"snapshots/{COMMIT}"):
+        (repo / folder).mkdir(parents=True)
+    (repo / "refs" / "main").write_text(COMMIT)
+    (repo / "blobs" / hub.sha256).write_bytes(hub.content)
+    (repo / "snapshots" / COMMIT / FILE).symlink_to(f"../../blobs/{hub.sha256}")
+    hub.status = 403
+    assert finish("models", "pull").returncode == 0
+    shutil.rmtree(repo)
+    assert (hub.offsets, installed()) == ([], hub.content)
+
+
+def test_lock_models_fills_in_the_lock_and_a_pull_goes_by_it(hub, open_lock):
+    smoke = lock.read_lock()["smoke"]
+    subprocess.run([sys.executable, "-m", "devtools.lock_models", open_lock], cwd=ROOT, check=True)
+    entry = lock.read_lock()["prometheus-7b"]
+    assert (entry.revision, entry.sha256, entry.files[0].size) == (
+        COMMIT,
+        hub.sha256,
+        len(hub.content),
+    )
+    assert lock.read_lock()["smoke"] == smoke
+
+    locked, hub.content = hub.content, hub.content[:-1] + b"x"
+    hub.sha256 = hashlib.sha256(hub.content).hexdigest()  # the hub vouches for another file
+    assert "wrong sha256" in finish("models", "pull").stderr
+    hub.content = locked
+    assert (finish("models", "pull").returncode, installed()) == (0, locked)
+
+
+def test_free_disk_is_checked_before_the_download(monkeypatch, tmp_path):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**8))
+    with pytest.raises(LocalJudgeError, match=r"needs 319 MB of disk .* 100 MB is free"):
+        models.pull("smoke")
+
+
+def test_a_file_is_hashed_once_until_it_changes(four, monkeypatch):
+    path, hashed, honest = Path(shutil.copy(four, "m.gguf")), [], facts.hash_file
+    monkeypatch.setattr(facts, "hash_file", lambda path: hashed.append(path) or honest(path))
+    first = models.resolve(path).facts.sha256
+    assert (models.resolve(path).facts.sha256, len(hashed)) == (first, 1)
+    path.write_bytes(path.read_bytes()[:-1] + b"x")
+    assert models.resolve(path).facts.sha256 != first
+
+
+def test_add_list_and_verify(run, four, dice):
+    run("models", "add", "mine", shutil.copy(four, "m.gguf"))
+    assert run("models", "list", "--json").json["models"]["mine"]["path"]
+    assert run("grade", EXAMPLE, "--model", "mine", "--json").json["judge"]["name"] == "mine"
+    assert "is not mine" in run("models", "add", "mine", dice, code=2).err
+    run("models", "add", "../up", four, code=2)
+    with shelf.path_of("mine").open("r+b") as stream:
+        stream.seek(-1, os.SEEK_END)
+        stream.write(b"x")
+    assert "wrong sha256" in run("models", "verify", code=1).out
+    assert "pinned" in run("grade", EXAMPLE, "--model", "mine", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("keep", "cause"),
+    [
+        (0, "not a GGUF"),
+        (3, "not a GGUF"),
+        (10, "truncated"),
+        (999, "truncated"),
+        (-99, "truncated"),
+    ],
+)
+def test_a_broken_model_changes_nothing(run, four, keep, cause):
+    Path("m.gguf").write_bytes(four.read_bytes()[:keep])
+    assert cause in run("grade", EXAMPLE, "--model", "m.gguf", code=1).err
+    assert not Path("localjudge.db").exists()
+
+
+def test_llama_cpps_reason_is_passed_on(run, four):
+    Path("m.gguf").write_bytes(four.read_bytes().replace(b"ffn_down", b"ffn_lost"))
+    assert "ffn_down" in run("grade", EXAMPLE, "--model", "m.gguf", code=1).err
+
+
+def test_an_unknown_model_is_never_replaced_by_another(run):
+    assert "No model 'smok'" in run("grade", EXAMPLE, "--model", "smok", code=2).err
+
+
+def test_the_converted_smoke_model_knows_english(smoke):
+    model = llama.Model(smoke)
+    context = llama.Context(model, Limits(256, 1, 64), threads=2)
+    tokens = model.encode("Paris is the capital of France. Rome is the capital of")
+    (logits,) = context.run(Step(spans=[Span(Sequence(tokens, 0, slot=0), 0, len(tokens), True)]))
+    assert model.vocabulary.pieces[np.argmax(logits)] == b" Italy"
+    context.close()
+    model.close()
+
+
+def test_the_header_is_read_as_the_gguf_package_reads_it(tiny):
+    fields = gguf.GGUFReader(tiny).fields
+    theirs = {name: one.contents() for name, one in fields.items() if not name.startswith("GGUF.")}
+    assert header.read_header(tiny) == theirs
+    for kind, size in header._TYPE_SIZES.items():
+        block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+        assert size == 256 // block * block_bytes
+    assert facts.facts_of(tiny).bytes_per_cell == 2 * 2 * 2 * 64 * 2  # layers, heads, K and V, f16
