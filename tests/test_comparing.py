@@ -230,6 +230,37 @@ def test_two_judges(grade, run, dice):
     assert "against dice.gguf (a@2)" in run("agree", "a@1", "a@2").out
 
 
+def test_one_text_under_rubrics_of_its_own_has_a_label_for_each(grade, run):
+    def skills(*names):
+        scores = dict.fromkeys("12345", "So.")
+        return [
+            rows(1)[0] | {"id": name, "own_rubric": {"criteria": name, "scores": scores}, "human": n}
+            for n, name in enumerate(names, start=1)
+        ]
+
+    def labelled(rubric):
+        return run("agree", "-r", rubric, "--json").json["rubrics"][rubric]["confusion"][4]
+
+    grade("a", skills("logic", "style", "facts"), "-r", "own", "-r", "relevance")
+    for rubric in ("own", "relevance"):
+        run("label", "-r", rubric, "--column", "human")
+    assert (labelled("own"), labelled("relevance")) == ([1, 1, 1, 0, 0], [0, 1, 0, 0, 0])
+
+    grade("a", skills("logic", "style", "tone"), "-r", "own")
+    assert labelled("own") == [1, 1, 0, 0, 0]
+    assert run("purge", "--id", "style", "--yes", "--json").json["labels"] == 1
+    assert labelled("own") == [1, 0, 0, 0, 0]
+
+
+def test_two_judges_agree_as_before_once_the_text_is_purged(grade, run, dice):
+    grade("a", spoiled(rows(10), 4))
+    run("grade", "--model", dice)
+    before = run("agree", "a@1", "a@2", "--json").json["rubrics"]["relevance"]
+    run("purge", "--before", "2999-01-01", "--yes")
+    after = run("agree", "a@1", "a@2", "--json").json["rubrics"]["relevance"]
+    assert (after["n"], after["confusion"]) == (10, before["confusion"])
+
+
 def test_agreement_matches_scipy_and_scikit_learn(run, four, shared_data):
     scores = [
         item["gpt4_score"] for item in json.loads((shared_data / "vicuna_eval.json").read_bytes())

@@ -23,8 +23,8 @@ def against_people(store: Store, series: Sequence[Series], labeller: str | None)
     rubrics = {}
     for one in series:
         theirs = {
-            text_hash: consensus(values, one.pairwise)
-            for text_hash, labels in labels_for(store, one.rubric_id, one.pairwise).items()
+            subject: consensus(values, one.pairwise)
+            for subject, labels in labels_for(store, one.rubric_id, one.pairwise).items()
             if (values := [label.value for label in labels if labeller in (None, label.labeller)])
         }
         if rated := _rated_by_both(store, one, theirs):
@@ -41,7 +41,7 @@ def against_judge(store: Store, first: Sequence[Series], second: Sequence[Series
     rubrics = {}
     for a, b in match_rubrics(first, second):
         theirs = {
-            one.text_hash: "tie" if one.winner == "inconclusive" else str(one.winner or one.score)
+            one.subject: "tie" if one.winner == "inconclusive" else str(one.winner or one.score)
             for one in briefs(store, b)
             if one.winner or one.score
         }
@@ -67,12 +67,12 @@ def _summary(series: Sequence[Series], other: str, rubrics: Summary, notices: li
 def _rated_by_both(store: Store, series: Series, theirs: Mapping[str, str]) -> Rated:
     """Copies of one text count once: they have one label, and one grade."""
     graded = {
-        one.text_hash: one for one in reversed(briefs(store, series)) if one.winner or one.score
+        one.subject: one for one in reversed(briefs(store, series)) if one.winner or one.score
     }
     return [
-        (one.key, str(one.winner or one.score), theirs[one.text_hash])
+        (one.key, str(one.winner or one.score), theirs[one.subject])
         for one in reversed(graded.values())
-        if one.text_hash in theirs
+        if one.subject in theirs
     ]
 
 

@@ -141,22 +141,22 @@ def _people(store: Store, series: Series) -> Summary | None:
     """The mean that people would have given, if enough records were labelled at random."""
     labels = labels_for(store, series.rubric_id, pairwise=False)
     scored = (
-        [(one.text_hash, one.score) for one in briefs(store, series) if one.score] if labels else []
+        [(one.subject, one.score) for one in briefs(store, series) if one.score] if labels else []
     )
-    labelled = {text_hash for text_hash, _ in scored if text_hash in labels}
+    labelled = {subject for subject, _ in scored if subject in labels}
     if not labelled:
         return None
     drawn_from = population(series.dataset, series.run.revision)
-    if any(text_hash not in labelled for text_hash, _ in scored):  # else no sampling took place
+    if any(subject not in labelled for subject, _ in scored):  # else no sampling took place
         labelled = {
             key for key in labelled if any(one.drawn_from == drawn_from for one in labels[key])
         }
     people, judged, others = [], [], Counter[float]()
     random_labels = len(labelled)
-    for text_hash, score in scored:
-        if text_hash in labelled:
-            labelled.remove(text_hash)  # a copy of a labelled text was not itself drawn
-            people.append(float(consensus([one.value for one in labels[text_hash]], False)))
+    for subject, score in scored:
+        if subject in labelled:
+            labelled.remove(subject)  # a copy of a labelled text was not itself drawn
+            people.append(float(consensus([one.value for one in labels[subject]], False)))
             judged.append(score)
         else:
             others[score] += 1

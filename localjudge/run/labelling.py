@@ -15,7 +15,7 @@ from localjudge.rubrics import Rubric
 from localjudge.stats.votes import consensus
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset, find_record, record_at, record_of, rows_in_order
-from localjudge.store.labels import Label, in_random_order, labels_for, population, save_labels
+from localjudge.store.labels import Label, in_random_order, labels_for, population, save_labels, subject_of
 from localjudge.store.runs import Choice, rubric_id
 
 SIDES = ("A", "B", "tie")
@@ -40,7 +40,7 @@ class Labelling:
         return self._save_all(
             (
                 f"record {row['position']}",
-                row["text_hash"],
+                subject_of(row, self.choice),
                 metadata_at(record_of(row).metadata, column),
             )
             for row in rows
@@ -58,22 +58,22 @@ class Labelling:
         known = labels_for(self.store, rubric_row, self.pairwise)
         drawn_from = population(self.dataset, self.dataset.revision)
         done, seen = 0, set()
-        for row_id, text_hash in in_random_order(self.store, self.dataset):
+        for row_id, subject in in_random_order(self.store, self.dataset, self.choice):
             record = record_at(self.store, row_id)
             rubric = self.choice.rubric or record.own_rubric
             if (
-                text_hash in seen
+                subject in seen
                 or not rubric
                 or prompts.missing_field(record, rubric, pairwise=self.pairwise)
             ):
                 continue
-            seen.add(text_hash)
-            given = (one.value for one in known.get(text_hash, ()) if one.labeller == self.labeller)
+            seen.add(subject)
+            given = (one.value for one in known.get(subject, ()) if one.labeller == self.labeller)
             value = next(given, None) or ask(record, rubric, done + 1)
             if value is None:
                 break
             label = Label(self.labeller, value, drawn_from)
-            save_labels(self.store, rubric_row, self.pairwise, [(text_hash, label)])
+            save_labels(self.store, rubric_row, self.pairwise, [(subject, label)])
             done += 1
             if done == count:
                 break
@@ -103,20 +103,20 @@ class Labelling:
                 raise InputError(f"{place}: its id {error}.") from error
             if record is None:
                 raise InputError(f"{place}: no record of '{self.dataset.name}' has that id.")
-            yield place, record["text_hash"], cells[0]
+            yield place, subject_of(record, self.choice), cells[0]
 
     def _save_all(self, cells: Iterator[tuple[str, str, Any]]) -> int:
         """Several labels of one text, in a list or in several rows, make one."""
         given: dict[str, list[str]] = {}
-        for place, text_hash, cell in cells:
+        for place, subject, cell in cells:
             if not is_blank(cell):
                 listed = structure_in(cell)
                 values = listed if isinstance(listed, list) else [cell]
-                given.setdefault(text_hash, []).extend(self._parse(place, one) for one in values)
+                given.setdefault(subject, []).extend(self._parse(place, one) for one in values)
         drawn_from = population(self.dataset, self.dataset.revision) if self.random else None
         labels = [
-            (text_hash, Label(self.labeller, consensus(values, self.pairwise), drawn_from))
-            for text_hash, values in given.items()
+            (subject, Label(self.labeller, consensus(values, self.pairwise), drawn_from))
+            for subject, values in given.items()
             if values
         ]
         if not labels:

@@ -29,6 +29,7 @@ create table records (
     added_in integer not null,
     removed_in integer,
     text_hash text not null,
+    own_hash text, -- of the text and the record's own rubric, if it has one
     content_hash text not null
 );
 create index records_by_key on records (dataset_id, key);
@@ -129,14 +130,14 @@ create table grades (
 ) without rowid;
 
 create table labels (
-    text_hash text not null,
+    subject text not null, -- a record's text_hash, or its own_hash under the rubric 'own'
     rubric_id integer not null references rubrics,
     pairwise integer not null,
     labeller text not null,
     value text not null, -- a score, or 'A', 'B' or 'tie'
     drawn_from text, -- 'dataset id:revision', if the record was drawn from there at random
     created_at text not null,
-    primary key (rubric_id, pairwise, text_hash, labeller)
+    primary key (rubric_id, pairwise, subject, labeller)
 ) without rowid;
 
 -- Left out by --subset. Only runs with that option count these as skipped rather than pending.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from localjudge.errors import InputError
+from localjudge.hashing import hash_value
 from localjudge.records import Record, derived_id, record_hashes
 from localjudge.rubrics import rubric_table
 from localjudge.store.database import Store, now, to_json
@@ -154,9 +155,10 @@ class _Merge:
     def _insert(
         self, key: str, position: int, record: Record, text_hash: str, content_hash: str
     ) -> int:
+        own_hash = record.own_rubric and hash_value([text_hash, record.own_rubric.hash])
         row_id = self._store.execute(
-            "insert into records values (null, ?, ?, ?, ?, null, ?, ?)",
-            (self._dataset.id, key, position, self._revision, text_hash, content_hash),
+            "insert into records values (null, ?, ?, ?, ?, null, ?, ?, ?)",
+            (self._dataset.id, key, position, self._revision, text_hash, own_hash, content_hash),
         ).lastrowid
         self._store.execute(
             "insert into texts values (?, ?, ?, ?, ?, ?, ?, ?)",

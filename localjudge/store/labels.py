@@ -1,11 +1,13 @@
 """People's labels. One belongs to a record's text, so it serves every dataset with that text."""
 
+import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from localjudge.store.database import Store, now
 from localjudge.store.datasets import IN_REVISION, Dataset
+from localjudge.store.runs import Choice
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,15 @@ class Label:
     labeller: str
     value: str
     drawn_from: str | None
+
+
+def subject_of(row: sqlite3.Row, choice: Choice) -> str:
+    """What a rater of this row of records reads, as a hash.
+
+    One text may come under several rubrics of its own, and is then a subject for each. A record
+    whose text was purged is like no other.
+    """
+    return (not choice.rubric and row["own_hash"]) or row["text_hash"] or f"row {row['id']}"
 
 
 def population(dataset: Dataset, revision: int) -> str:
@@ -23,13 +34,13 @@ def population(dataset: Dataset, revision: int) -> str:
 def save_labels(
     store: Store, rubric_id: int, pairwise: bool, labels: Iterable[tuple[str, Label]]
 ) -> None:
-    """Each comes with the hash of its record's text, and replaces that labeller's last."""
+    """Each comes with its subject, and replaces that labeller's last."""
     with store.transaction():
-        for text_hash, label in labels:
+        for subject, label in labels:
             store.execute(
                 "insert or replace into labels values (?, ?, ?, ?, ?, ?, ?)",
                 (
-                    text_hash,
+                    subject,
                     rubric_id,
                     pairwise,
                     label.labeller,
@@ -41,18 +52,18 @@ def save_labels(
 
 
 def labels_for(store: Store, rubric_id: int, pairwise: bool) -> dict[str, list[Label]]:
-    """By the hash of the record's text."""
+    """By subject."""
     found = defaultdict(list)
-    for text_hash, *label in store.rows(
-        """select text_hash, labeller, value, drawn_from from labels
+    for subject, *label in store.rows(
+        """select subject, labeller, value, drawn_from from labels
         where rubric_id = ? and pairwise = ?""",
         (rubric_id, pairwise),
     ):
-        found[text_hash].append(Label(*label))
+        found[subject].append(Label(*label))
     return dict(found)
 
 
-def in_random_order(store: Store, dataset: Dataset) -> list[tuple[int, str]]:
-    """Each current record's row and text hash. The order is fixed, so a sample can be resumed."""
-    sql = f"select id, text_hash from records where {IN_REVISION} order by content_hash, key"
-    return [(row["id"], row["text_hash"]) for row in store.rows(sql, dataset.current)]
+def in_random_order(store: Store, dataset: Dataset, choice: Choice) -> list[tuple[int, str]]:
+    """Each current record's row and subject. The order is fixed, so a sample can be resumed."""
+    sql = f"select * from records where {IN_REVISION} order by content_hash, key"
+    return [(row["id"], subject_of(row, choice)) for row in store.execute(sql, dataset.current)]

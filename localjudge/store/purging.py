@@ -88,7 +88,8 @@ def _remove(store: Store, datasets: Sequence[Dataset], selection: Selection) -> 
     )
     # A label or a sample that no remaining text accounts for may speak of a purged one.
     counts["labels"] = store.execute(
-        f"delete from labels where text_hash not in (select text_hash {kept})"
+        f"""delete from labels where subject not in (
+            select text_hash {kept} union select own_hash {kept} where own_hash not null)"""
     ).rowcount
     store.execute(
         f"update grades set prompt_hash = null, swapped_prompt_hash = null where {_OF_DOOMED}"
@@ -158,7 +159,7 @@ def _keep_only_scores(store: Store, datasets: Sequence[Dataset]) -> None:
                 (dataset.id, revision, now(), gone),
             )
     store.execute(
-        f"""update records set key = alias(key), text_hash = '', content_hash = ''
+        f"""update records set key = alias(key), text_hash = '', own_hash = null, content_hash = ''
         where id in {_DOOMED}"""
     )
 

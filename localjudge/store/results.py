@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from localjudge.records import Grade, Record, Status, metadata_at
 from localjudge.store.database import Store, to_json
 from localjudge.store.datasets import IN_REVISION, Dataset, record_at, record_of, rows_in_order
+from localjudge.store.labels import subject_of
 from localjudge.store.runs import Series, get_run
 from localjudge.store.work import sample_of
 
@@ -47,7 +48,7 @@ class Brief:
 
     row_id: int
     key: str
-    text_hash: str
+    subject: str
     score: float | None
     winner: str | None
 
@@ -92,11 +93,14 @@ def metadata_value(metadata: str | None, name: str) -> str | None:
 
 def briefs(store: Store, series: Series) -> list[Brief]:
     rows = store.execute(
-        f"""select records.id, key, text_hash, score, winner from records {WITH_GRADES}
+        f"""select records.id, key, text_hash, own_hash, score, winner from records {WITH_GRADES}
         where {IN_REVISION} order by position""",
         series.parameters,
     )
-    return [Brief(*row) for row in rows]
+    return [
+        Brief(row["id"], row["key"], subject_of(row, series.choice), row["score"], row["winner"])
+        for row in rows
+    ]
 
 
 def grade_at(store: Store, series: Series, row_id: int) -> Grade:
