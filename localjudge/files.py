@@ -4,13 +4,15 @@ import codecs
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TextIO
 
 import platformdirs
 
 from localjudge.errors import InputError
+
+SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 def home() -> Path:
@@ -58,6 +60,18 @@ def replacing(path: Path) -> Iterator[TextIO]:
         Path(name).replace(target)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def output_file(path: Path) -> AbstractContextManager[TextIO]:
+    """As `replacing`, for a path that a user typed: a slip must not cost them a database."""
+    path = path.expanduser()
+    if path.is_file():
+        with path.open("rb") as existing:
+            if existing.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+                raise InputError(
+                    f"{path} is a database, and was left untouched. Name another file."
+                )
+    return replacing(path)
 
 
 def format_size(size: float) -> str:

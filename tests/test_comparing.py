@@ -234,7 +234,8 @@ def test_one_text_under_rubrics_of_its_own_has_a_label_for_each(grade, run):
     def skills(*names):
         scores = dict.fromkeys("12345", "So.")
         return [
-            rows(1)[0] | {"id": name, "own_rubric": {"criteria": name, "scores": scores}, "human": n}
+            rows(1)[0]
+            | {"id": name, "own_rubric": {"criteria": name, "scores": scores}, "human": n}
             for n, name in enumerate(names, start=1)
         ]
 

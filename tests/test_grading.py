@@ -145,8 +145,23 @@ def test_export(grade, run):
     run("export", "-o", "out.csv")
     table = list(csv.DictReader(io.StringIO(Path("out.csv").read_text(encoding="utf-8-sig"))))
     assert [(row["id"], row["score"]) for row in table[:2]] == [("007", "4"), ("007", "")]
-    for arguments in (["export", "-o"], ["import"]):
-        assert "the store itself" in run(*arguments, "localjudge.db", code=2).err
+    assert "the store itself" in run("import", "localjudge.db", code=2).err
+
+
+@pytest.mark.parametrize("database", ["localjudge.db", "app.db"])
+def test_no_output_replaces_a_database(grade, run, database):
+    grade(write_jsonl("a.jsonl", rows(1)))
+    query("create table chats (question, answer)", db="app.db")
+    before = Path(database).read_bytes()
+    for command in (
+        "export -o",
+        "report --html",
+        "compare a a --html",
+        "grade --status-file",
+        "grade --junit",
+    ):
+        assert "is a database" in run(*command.split(), database, code=2).err
+        assert Path(database).read_bytes() == before
 
 
 def test_show(grade, run):

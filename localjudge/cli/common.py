@@ -3,16 +3,13 @@
 import json
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from localjudge.cli.outcome import Invocation
-from localjudge.errors import InputError
-from localjudge.files import replacing
 from localjudge.report.terminal import printable
 
 if TYPE_CHECKING:
@@ -80,12 +77,6 @@ html_option = click.option(
     "--html", type=click.Path(path_type=Path), metavar="FILE", help="Also write a page to send on."
 )
 by_option = click.option("--by", metavar="COLUMN", help="Break the results down by metadata.")
-
-
-def output_file(path: Path, db: Path) -> AbstractContextManager[TextIO]:
-    if path.exists() and db.exists() and path.samefile(db):
-        raise InputError(f"{path} is the store itself. Write to another file.")
-    return replacing(path)
 
 
 def take(kind: type[Group], settings: dict[str, Any]) -> Group:

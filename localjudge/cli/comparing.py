@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from localjudge.cli.common import db_option, emit, html_option, options, output_file, output_options
+from localjudge.cli.common import db_option, emit, html_option, options, output_options
 from localjudge.cli.judging import judge_options, rubric_option, samples_option
 from localjudge.errors import InputError
+from localjudge.files import output_file
 from localjudge.judge import Judge
 from localjudge.report import page
 from localjudge.report.agreement import against_judge, against_people
@@ -57,7 +58,7 @@ def compare(
         compared = compare_series(store, only(select(store, a)[1], rubrics), select(store, b)[1])
         comparison = summarise_comparison(a, b, compared)
         if html:
-            with output_file(html, db) as stream:
+            with output_file(html) as stream:
                 page.write_comparison(stream, store, comparison, compared)
     emit(comparison, format_comparison(comparison))
 
@@ -75,7 +76,7 @@ def _head_to_head(
             series = grade_dataset(store, dataset, judge, choices, plan)
         duel = summarise_duel(a, b, summarise(store, dataset, series), unmatched)
         if html:
-            with output_file(html, db) as stream:
+            with output_file(html) as stream:
                 page.write_report(stream, store, duel, series)
     emit(duel, format_duel(duel))
     click.get_current_context().exit(exit_code_of(duel))

@@ -7,8 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
-from localjudge.errors import InputError
-from localjudge.files import replacing
+from localjudge.files import output_file
 from localjudge.store.database import now
 
 _STATUS = {
@@ -65,10 +64,5 @@ class Invocation:
 
 
 def _write(name: str, text: str) -> None:
-    path = Path(name).expanduser()
-    if path.is_file():
-        with path.open("rb") as existing:
-            if existing.read(16) == b"SQLite format 3\0":
-                raise InputError(f"{path} is a database. Write the outcome to another file.")
-    with replacing(path) as stream:
+    with output_file(Path(name)) as stream:
         stream.write(text)

@@ -14,10 +14,10 @@ from localjudge.cli.common import (
     emit,
     html_option,
     options,
-    output_file,
     output_options,
 )
 from localjudge.errors import InputError
+from localjudge.files import output_file
 from localjudge.progress import notice
 from localjudge.records import FIELDS, record_fields
 from localjudge.report import export as exporting
@@ -71,7 +71,7 @@ def report(
             raise InputError(summary["notices"][0])
         if html:
             redact = redactor(store, series, keep) if scores_only else None
-            with output_file(html, db) as stream:
+            with output_file(html) as stream:
                 page.write_report(stream, store, summary, series, redact)
     emit(summary, format_history(summary) if runs else format_summary(summary))
 
@@ -170,7 +170,7 @@ def export(
                 notice(message)
             if not series:
                 notice(f"'{chosen.name}' has not been graded yet. --records gives its records.")
-        with output_file(output, db) if output else nullcontext(sys.stdout) as stream:
+        with output_file(output) if output else nullcontext(sys.stdout) as stream:
             if form == "csv" or (not form and output and output.suffix.lower() == ".csv"):
                 metadata = keep if scores_only else metadata_names(store, chosen, revisions)
                 exporting.write_csv(rows, columns, metadata, stream)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.errors import InputError
+from localjudge.files import SQLITE_MAGIC
 from localjudge.progress import notice
 from localjudge.readers import delimited, json_text, parquet, promptfoo, sqlite
 from localjudge.readers.building import Builder
@@ -148,7 +149,7 @@ def _rows(source: Source, recognise: Recogniser) -> Iterator[Row]:
     """The format is told from the content, since extensions mislead."""
     with open_bytes(source.path, source.spool_folder) as stream:
         magic = peek(stream, 16)
-        if magic == b"SQLite format 3\0":  # where no rows is an answer, not a fault
+        if magic == SQLITE_MAGIC:  # where no rows is an answer, not a fault
             database = source.path if isinstance(stream, io.BufferedReader) else stream
             yield from sqlite.read(
                 database, source.table, source.sql, recognise, source.spool_folder

@@ -15,7 +15,14 @@ from localjudge.rubrics import Rubric
 from localjudge.stats.votes import consensus
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset, find_record, record_at, record_of, rows_in_order
-from localjudge.store.labels import Label, in_random_order, labels_for, population, save_labels, subject_of
+from localjudge.store.labels import (
+    Label,
+    in_random_order,
+    labels_for,
+    population,
+    save_labels,
+    subject_of,
+)
 from localjudge.store.runs import Choice, rubric_id
 
 SIDES = ("A", "B", "tie")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.errors import InputError, LocalJudgeError
+from localjudge.files import SQLITE_MAGIC
 from localjudge.progress import notice
 from localjudge.store import schema
 
@@ -133,7 +134,7 @@ def _check_header(path: Path) -> None:
         header = stream.read(100)
     if not header:
         return
-    if not header.startswith(b"SQLite format 3\0"):
+    if not header.startswith(SQLITE_MAGIC):
         raise InputError(f"{path} is not a localjudge store. Give --db another path.")
     if int.from_bytes(header[68:72]) != schema.APPLICATION_ID:
         raise InputError(
