@@ -6,7 +6,8 @@ sequences with a common prefix hold the same ones.
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import compress, count
+from operator import ne
 
 # A sequence that has outlived the usual length is still expected to grow by this much.
 _LEAST_GROWTH = 16
@@ -204,7 +205,5 @@ class Scheduler:
 
 
 def common_prefix(first: list[int], second: list[int]) -> int:
-    for index, (a, b) in enumerate(zip(first, second, strict=False)):
-        if a != b:
-            return index
-    return min(len(first), len(second))
+    differences = compress(count(), map(ne, first, second))  # a loop in Python is much slower
+    return next(differences, min(len(first), len(second)))
