@@ -116,9 +116,8 @@ class ClusterEngine:
                 *(one for record in records[part::parts] for one in record), strict=True
             )
             chunk = _Chunk(list(requests))
-            self._sent[self._client.submit(_answer, self._setup, chunk, pure=False, retries=2)] = (
-                list(tickets)
-            )
+            future = self._client.submit(_answer, self._setup, chunk, pure=False, retries=2)
+            self._sent[future] = list(tickets)
 
     def _outcomes(self, future: Any) -> list[Outcome]:
         try:

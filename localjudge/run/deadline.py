@@ -30,10 +30,8 @@ class Deadline:
         if self._at is None:
             return True
         now = time.monotonic()
-        if (
-            self._began is None or self._done <= 0 or not begun
-        ):  # one record goes first, to learn the pace
-            return idle and now < self._at
+        if self._began is None or self._done <= 0 or not begun:
+            return idle and now < self._at  # one record goes first, to learn the pace
         done = max(self._done, begun if idle else 0)
         pace = (now - self._began) / done
         return now + _CAUTION * pace * (begun + more - done) < self._at

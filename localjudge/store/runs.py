@@ -235,6 +235,5 @@ def select(store: Store, reference: str | None) -> tuple[Dataset, list[Series]]:
 def select_revision(store: Store, reference: str | None) -> tuple[Dataset, int]:
     """`NAME` means the current records, and `NAME@N` those that run N saw."""
     dataset, series = select(store, reference)
-    return dataset, dataset.revision if reference in (None, dataset.name) else series[
-        0
-    ].run.revision
+    is_current = reference in (None, dataset.name)
+    return dataset, dataset.revision if is_current else series[0].run.revision
