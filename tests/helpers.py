@@ -26,6 +26,14 @@ def write_jsonl(path, records):
     return path
 
 
+def terse(name):
+    """Options for a rubric of few words. Scripted models read a byte at a time, which adds up."""
+    scores = "".join(f'{score} = "."\n' for score in "12345")
+    path = Path(f"{name}.toml").absolute()
+    path.write_text(f'criteria = "{name}?"\n[scores]\n{scores}', encoding="utf-8")
+    return ["-r", path]
+
+
 def query(sql, *parameters, db="localjudge.db"):
     with closing(sqlite3.connect(db, timeout=30)) as connection, connection:
         return connection.execute(sql, parameters).fetchall()

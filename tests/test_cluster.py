@@ -9,7 +9,7 @@ import distributed
 import pytest
 
 from localjudge import Judge, Record, cluster, models
-from tests.helpers import count, free_port, query, rows, start, wait_until, write_jsonl
+from tests.helpers import count, free_port, query, rows, start, terse, wait_until, write_jsonl
 
 
 @pytest.fixture
@@ -50,6 +50,7 @@ def dask():
 def test_a_killed_worker_costs_no_grade_and_scores_are_as_on_one_machine(run, dask, dice):
     address, workers = dask({}, {})
     arguments = ["grade", write_jsonl("a.jsonl", rows(240)), "--model", dice]
+    arguments += [*terse("good"), *terse("true")]
     process = start(*arguments, "--cluster", address, "--threads", 1, "--offline")
     wait_until(lambda: count("grades"), process)
     workers[0].kill()

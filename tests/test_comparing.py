@@ -12,7 +12,7 @@ from devtools import ggufs
 from devtools.ggufs import END, START
 from localjudge.rubrics import STARTER
 from localjudge.tasks import winner_of
-from tests.helpers import ROOT, count, query, rows, spoiled, write_jsonl
+from tests.helpers import ROOT, count, query, rows, spoiled, terse, write_jsonl
 
 
 @pytest.fixture
@@ -268,11 +268,11 @@ def test_agreement_matches_scipy_and_scikit_learn(run, four, shared_data):
     ]
     first, second = ([three[n] for three in scores] for n in (0, 1))
     records = [row | {"again": score} for row, score in zip(rows(320), second, strict=True)]
-    run("grade", write_jsonl("a.jsonl", records), "-r", "relevance", "--model", four)
+    run("grade", write_jsonl("a.jsonl", records), *terse("good"), "--model", four)
     for row_id, score in enumerate(first, start=1):  # GPT-4's first scores, as the judge's
         query("update grades set score = ? where record_id = ?", score, row_id)
     run("label", "--column", "again")
-    result = run("agree", "--json").json["rubrics"]["relevance"]
+    result = run("agree", "--json").json["rubrics"]["good"]
     expected = {
         "pearson": stats.pearsonr(first, second).statistic,
         "spearman": stats.spearmanr(first, second).statistic,

@@ -16,7 +16,7 @@ from localjudge.engine import Failure, generation
 from localjudge.run import deadline
 from localjudge.stats.drop import has_dropped
 from localjudge.stats.means import mean_and_variance
-from tests.helpers import count, finish, query, rows, spoiled, start, wait_until, write_jsonl
+from tests.helpers import count, finish, query, rows, spoiled, start, terse, wait_until, write_jsonl
 
 
 def status():
@@ -31,7 +31,7 @@ def test_five_nights_against_a_live_database(reader, tmp_path):
     line = [
         "grade", tmp_path / "app.db", "--sql", "select id, q as question, a as answer from chats",
         "--db", tmp_path / "localjudge.db", "--status-file", tmp_path / "status.json",
-        "-r", "relevance", "--max-time", "6h", "--fail-under", "2", "--fail-on-drop", "--quiet",
+        *terse("good"), "--max-time", "6h", "--fail-under", "2", "--fail-on-drop", "--quiet",
         *reader,
     ]  # fmt: skip
     cron = {"env": {"LOCALJUDGE_HOME": str(tmp_path / "home")}, "cwd": "/"}
@@ -75,16 +75,8 @@ def test_five_nights_against_a_live_database(reader, tmp_path):
     arrive(20, 20)
     assert "no real fall from 3.00" in night(0, 40, 40)
     runs = json.loads(finish("report", "--runs", "--json").stdout)["runs"]
-    assert [run["gates_passed"] for run in runs] == [
-        True,
-        True,
-        None,
-        True,
-        False,
-        False,
-        True,
-        True,
-    ]
+    passed = [run["gates_passed"] for run in runs]
+    assert passed == [True, True, None, True, False, False, True, True]
 
 
 def simulated(odds, n, random):

@@ -11,7 +11,7 @@ from localjudge.engine import Sampling
 from localjudge.identity import Identity, sample_seed
 from localjudge.prompts.wrapper import MISTRAL
 from localjudge.records import record_hashes
-from tests.helpers import EXAMPLE, count, finish, query, rows, start, wait_until, write_jsonl
+from tests.helpers import EXAMPLE, count, finish, query, rows, start, terse, wait_until, write_jsonl
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
@@ -115,7 +115,7 @@ def test_the_store_is_private(run):
 
 @pytest.fixture
 def long_run(dice):
-    return ["grade", write_jsonl("a.jsonl", rows(300)), "-r", "relevance", "--model", dice]
+    return ["grade", write_jsonl("a.jsonl", rows(300)), *terse("good"), "--model", dice]
 
 
 @posix
