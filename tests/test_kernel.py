@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,15 @@ def test_products_of_extreme_values(library, weight, scale):
     weights["scale"], weights["values"] = scale, weight
     sizes = np.array([8e6, -8e6, 1, -1, 1e-4, 1e-30, 1e-44, 0], np.float32)
     check_product(library, weights, np.repeat(sizes[:, None], 96, axis=1))
+
+
+def test_every_pattern_of_signs_against_the_largest_weights(library):
+    weights = np.empty((16, 1), Q8_BLOCK)
+    weights["scale"] = 1
+    weights["values"][:, 0] = np.tile(list(product([-128, 127], repeat=4)), 8)
+    tokens = np.tile(np.array(list(product([-127, 0, 127], repeat=4)), np.float32), 8)
+    result = compute(library, "product", weights, tokens)
+    assert (result == tokens @ weights["values"][:, 0].T).all()
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])

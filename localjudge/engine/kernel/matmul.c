@@ -5,13 +5,11 @@
 // It transposes each chunk so that every lane of a vector belongs to one row, which leaves no sums
 // across lanes, and then runs all the tokens past it, a tile at a time.
 
+#include "dot.h"
 #include "kernel.h"
-#include "simd.h"
 
 enum {
-    PANEL_VECTORS = 2,
     PANEL_ROWS = PANEL_VECTORS * LANES,
-    WORDS = BLOCK * sizeof(activation) / 4,
     CACHE_LINE = 64,
     CHUNK_LINES = CEIL_DIV(CHUNK_BLOCKS * sizeof(struct q8_block), CACHE_LINE) + 1,
 };
@@ -22,13 +20,13 @@ enum {
 #define FLOAT_BASE_BITS 0x4B400000
 
 struct token_block {
-    activation values[BLOCK];
+    struct activations values;
     int32_t start;  // of each sum
     float scale;
 };
 
 struct panel_block {
-    ints weights[PANEL_VECTORS][WORDS];
+    struct weights weights;
     floats scale[PANEL_VECTORS];
 };
 
@@ -63,7 +61,7 @@ INLINE void prefetch_some(struct prefetcher *ahead) {
 }
 
 static void quantise_block(struct token_block *out, const float *values) {
-    __m256 parts[4], sizes = _mm256_setzero_ps(), poison = sizes, total = sizes;
+    __m256 parts[4], sizes = _mm256_setzero_ps(), poison = sizes;
     for (int i = 0; i < 4; i++) {
         parts[i] = _mm256_loadu_ps(values + 8 * i);
         sizes = _mm256_max_ps(sizes, _mm256_andnot_ps(_mm256_set1_ps(-0.0f), parts[i]));
@@ -74,14 +72,13 @@ static void quantise_block(struct token_block *out, const float *values) {
     float largest = _mm_max_ss(half, _mm_movehdup_ps(half))[0];
     bool finite = !_mm256_movemask_ps(_mm256_cmp_ps(poison, poison, _CMP_UNORD_Q));
     out->scale = finite ? _cvtsh_ss(_cvtss_sh(largest / 127, 0)) : __builtin_nanf("");
-    for (int i = 0; i < 4; i++) {
-        __m256 rounded = _mm256_setzero_ps();
-        if (out->scale > 0) rounded = _mm256_round_ps(parts[i] * (127 / largest), _MM_FROUND_NINT);
-        store_activations(out->values + 8 * i, rounded);
-        total += rounded;
-    }
-    half = _mm256_castps256_ps128(total) + _mm256_extractf128_ps(total, 1);
-    out->start = FLOAT_BASE_BITS - WEIGHT_OFFSET * (int32_t)(half[0] + half[1] + half[2] + half[3]);
+    __m256i wide[4] = {0};
+    for (int i = 0; i < 4 && out->scale > 0; i++)
+        wide[i] = _mm256_cvtps_epi32(_mm256_round_ps(parts[i] * (127 / largest), _MM_FROUND_NINT));
+    __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(wide[0], wide[1]),
+                                       _mm256_packs_epi32(wide[2], wide[3]));
+    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    out->start = FLOAT_BASE_BITS + store_activations(&out->values, bytes);
 }
 
 // Activations lie in the order in which a panel reads them: by chunk, tile, block, then token.
@@ -120,7 +117,8 @@ static void pack_chunk(struct panel_block *chunk, const struct product *p, int64
             size_t offset = block * sizeof(struct q8_block);
             UNROLLED for (int lane = 0; lane < LANES; lane++)
                 memcpy(&scales[block][lane], rows[lane] + offset, sizeof(uint16_t));
-            pack_weights(chunk[block].weights[v], rows, offset + offsetof(struct q8_block, values));
+            pack_weights(&chunk[block].weights, v, rows,
+                         offset + offsetof(struct q8_block, values));
         }
         for (int block = 0; block < blocks; block++)
             chunk[block].scale[v] = load_halves(scales[block]);
@@ -142,8 +140,7 @@ INLINE void multiply_tile(int tokens, token_totals *totals, const struct panel_b
         ints sums[TILE_TOKENS][PANEL_VECTORS];
         EACH_SUM sums[t][v] = splat_word(&tile[t].start);
         UNROLLED for (int word = 0; word < WORDS; word++) {
-            EACH_SUM sums[t][v] = dot_add(sums[t][v], chunk->weights[v][word],
-                                          splat_word((const char *)tile[t].values + 4 * word));
+            EACH_SUM sums[t][v] = dot_add(sums[t][v], &chunk->weights, v, &tile[t].values, word);
         }
         EACH_SUM {
             floats scale = chunk->scale[v];
