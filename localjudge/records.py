@@ -1,6 +1,6 @@
 """What goes into the judge and what comes out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
@@ -45,10 +45,11 @@ class Record:
             if getattr(self, name) is not None:
                 _check_text(name, getattr(self, name))
         if self.context is not None:
-            passages = (self.context,) if isinstance(self.context, str) else tuple(self.context)
-            for passage in passages:
-                _check_text("context", passage)
-            object.__setattr__(self, "context", passages)
+            object.__setattr__(self, "context", _passages(self.context))
+        if not isinstance(self.own_rubric, Rubric | None):
+            raise _wrong_type("own_rubric", "a Rubric", self.own_rubric)
+        if not isinstance(self.metadata, Mapping):
+            raise _wrong_type("metadata", "a dict", self.metadata)
         if not self.id:
             object.__setattr__(self, "id", derived_id(record_hashes(self)[1]))
 
@@ -156,9 +157,23 @@ def has_context(record: Record) -> bool:
     return any(passage.strip() for passage in record.context or ())
 
 
+def _passages(context: object) -> tuple[str, ...]:
+    # A dict would give only its keys, and a set another order in each process.
+    if isinstance(context, Mapping | Set) or not isinstance(context, Iterable):
+        raise _wrong_type("context", "text or a list of texts", context)
+    passages = (context,) if isinstance(context, str) else tuple(context)
+    for passage in passages:
+        _check_text("context", passage)
+    return passages
+
+
+def _wrong_type(name: str, wanted: str, value: object) -> InputError:
+    return InputError(f"'{name}' must be {wanted}, not {type(value).__name__}")
+
+
 def _check_text(name: str, value: object) -> None:
     if not isinstance(value, str):
-        raise InputError(f"'{name}' must be text, not {type(value).__name__}")
+        raise _wrong_type(name, "text", value)
     if not value.isascii():
         try:
             value.encode()

@@ -104,6 +104,23 @@ def test_bad_settings(four, settings):
         Judge(four, **settings)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"context": {"title": "A passage."}},
+        {"context": {"One.", "Two."}},
+        {"context": 7},
+        {"context": ["One.", None]},
+        {"own_rubric": "relevance"},
+        {"metadata": None},
+        {"reference": 7},
+    ],
+)
+def test_a_field_of_the_wrong_type_is_named(fields):
+    with pytest.raises(InputError, match=f"'{next(iter(fields))}' must be"):
+        Record(id="1", instruction="Q?", response="A.", **fields)
+
+
 def test_offload_without_a_gpu_gives_the_install_command(four):
     if llama.gpu_names():
         pytest.skip("this build has a GPU")
