@@ -124,6 +124,12 @@ def test_purge_asks_first(run, monkeypatch):
     assert run("import", "a.jsonl", "--json").json["records"] == 1
 
 
+@pytest.mark.parametrize("command", [["export", "-o"], ["report", "--html"]])
+def test_keep_alone_does_not_pass_for_redaction(run, history, command):
+    assert "--scores-only" in run(*command, "out", "a", "--keep", "human", code=2).err
+    assert not Path("out").exists()
+
+
 def test_scores_only(run, history):
     run("report", "a@2", "--scores-only", "--html", "page.html")
     exports = [

@@ -64,6 +64,8 @@ def report(
     """
     if runs and (by or html):
         raise InputError("--runs cannot go with --by or --html.")
+    if keep and not scores_only:
+        raise InputError("--keep goes with --scores-only.")
     with open_store(db) as store:
         chosen, series = select(store, dataset)
         summary = run_history(store, chosen) if runs else summarise(store, chosen, series, by)
