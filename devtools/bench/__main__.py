@@ -15,10 +15,10 @@ from localjudge import machine, models
 from localjudge.engine import kernel
 
 CONTENDERS = ("recipe", "server", "stock", "localjudge")
-# The fastest that we found on Zen 3; docs/performance.md lists what else was tried.
+# The fastest that we found with AVX2; docs/performance.md lists what else was tried.
 SERVER_FLAGS = {
     "rag": "-np 10 -c 10240 -fa off",
-    "long": "-np 16 -c 24576 -fa on",
+    "long": "-np 16 -c 24576 -fa off",
     "one": "-np 1 -c 8192 -fa on",
 }
 ONLY = {"prompt": ("stock", "localjudge"), "scale": ("localjudge",)}
