@@ -15,7 +15,7 @@ from localjudge import machine, models
 from localjudge.engine import kernel
 
 CONTENDERS = ("recipe", "server", "stock", "localjudge")
-# The fastest that we found with AVX2; docs/performance.md lists what else was tried.
+# docs/performance.md says how these were chosen, and what suits AVX-512 better.
 SERVER_FLAGS = {
     "rag": "-np 10 -c 10240 -fa off",
     "long": "-np 16 -c 24576 -fa off",
