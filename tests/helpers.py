@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import sqlite3
 import subprocess
@@ -40,11 +41,12 @@ def query(sql, *parameters, db="localjudge.db"):
 
 
 def count(table):
-    """0 until the store has been created."""
-    try:
-        return query(f"select count(*) from {table}")[0][0] if Path("localjudge.db").exists() else 0
-    except sqlite3.OperationalError:
-        return 0
+    """Return a table's number of rows, which is 0 until the store has been created."""
+    if Path("localjudge.db").exists() and query("select 1 from sqlite_master"):
+        return query(f"select count(*) from {table}")[0][0]
+    steps = "".join(path.read_text("utf-8") for path in ROOT.glob("localjudge/store/*.sql"))
+    assert re.search(rf"create (table|view) {table}\b", steps), f"no such table: {table}"
+    return 0
 
 
 def start(*arguments, **options):

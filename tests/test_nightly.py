@@ -228,9 +228,15 @@ def test_max_time_leaves_the_backlog(run, dice):
         "--json",
     ]
     assert run(*arguments, "--max-time", "0s", code=4).json["pending"] == 20_000
-    summary = run(*arguments, "--max-time", "3s", code=4).json
-    assert summary["pending"] + summary["graded"] == 20_000
-    assert count("samples") == summary["graded"]
+    assert count("samples") == 0
+    run(*arguments, "--limit", 1, code=4)  # so that Python's imports are not on the clock
+
+    began = time.monotonic()
+    summary = run("grade", "--model", dice, "--json", "--max-time", "6s", code=4).json
+    assert 3 < time.monotonic() - began < 30  # the whole backlog would take minutes
+    assert summary["graded"] > 1
+    assert summary["pending"] + summary["graded"] == 19_999
+    assert count("grades") == count("samples") == summary["graded"] + 1
     assert "such as 90s" in run(*arguments, "--max-time", "soon", code=2).err
 
 

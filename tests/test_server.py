@@ -95,6 +95,10 @@ class StandIn(BaseHTTPRequestHandler):
             server.open += 1
             server.most_open = max(server.most_open, server.open)
             status, headers = server.faults.pop(0) if server.faults else (200, {})
+            if server.open >= server.gather:
+                server.gathered.set()
+        server.gathered.wait(10)
+        server.gathered.set()  # in case they never came: wait only once
         time.sleep(0.02)
         with server.lock:
             server.open -= 1
@@ -118,6 +122,8 @@ def stand_in(monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), StandIn)
     server.requests, server.faults, server.model, server.lock = [], [], "m", threading.Lock()
     server.open = server.most_open = 0
+    # No reply is given until this many requests are open at once.
+    server.gather, server.gathered = 1, threading.Event()
     server.grade = [
         "grade",
         "a.jsonl",
@@ -142,10 +148,11 @@ def test_retry_after_is_honoured(run, stand_in):
     assert "</s>" not in body["prompt"]
 
 
-def test_concurrency_is_bounded(run, stand_in):
+def test_as_many_requests_run_at_once_as_were_asked_for(run, stand_in):
+    stand_in.gather = 3
     write_jsonl("a.jsonl", rows(30))
     run(*stand_in.grade, "--concurrency", 3)
-    assert 1 <= stand_in.most_open <= 3
+    assert stand_in.most_open == 3
     assert len(stand_in.requests) == 30
 
 
