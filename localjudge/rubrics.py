@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from localjudge.errors import InputError
-from localjudge.files import bundled, read_text
 from localjudge.hashing import hash_value
+from localjudge.system.files import bundled, read_text
 
 Use = Literal["required", "optional", "never"]
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import distributed
 import pytest
 
-from localjudge import Judge, Record, cluster, models
+from localjudge import Judge, Record, models
+from localjudge.judge import cluster
 from tests.helpers import count, free_port, query, rows, start, terse, wait_until, write_jsonl
 
 

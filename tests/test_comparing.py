@@ -10,8 +10,8 @@ from sklearn import metrics
 
 from devtools import ggufs
 from devtools.ggufs import END, START
+from localjudge.judge.tasks import winner_of
 from localjudge.rubrics import STARTER
-from localjudge.tasks import winner_of
 from tests.helpers import ROOT, count, query, rows, spoiled, terse, write_jsonl
 
 

@@ -5,10 +5,10 @@ from itertools import count, islice
 import pytest
 
 import localjudge
-from localjudge import InputError, Judge, LocalJudgeError, Record, Rubric, load_rubric, machine
+from localjudge import InputError, Judge, LocalJudgeError, Record, Rubric, load_rubric
 from localjudge.engine import llama
 from localjudge.engine.memory import plan_memory
-from localjudge.judge import engine_facts, identity_of
+from localjudge.system import machine
 
 RECORDS = [Record(id=str(n), instruction=f"Q{n}?", response=f"A{n}.") for n in range(12)]
 
@@ -62,7 +62,7 @@ def test_cached_samples_need_no_model(dice):
     assert len(cache) == len(RECORDS)
     with Judge(dice) as judge:
         again = list(judge.stream(RECORDS, ["relevance"], cache=cache))
-        assert engine_facts(judge) is None
+        assert judge._grader.describe_engine() is None
     assert results(again) == first
     assert all(grade.reused for grade in again)
 
@@ -88,7 +88,7 @@ def test_a_judge_works_again_after_an_interruption(four):
 
 def test_identity_is_the_judge_and_not_the_engine(four, dice):
     def identity(model=four, **settings):
-        return identity_of(Judge(model, **settings)).hash
+        return Judge(model, **settings)._grader.identity.hash
 
     assert identity() == identity(threads=1) == identity(temperature=1, max_tokens=1024)
     others = [identity(dice), identity(seed=1), identity(temperature=0.5), identity(max_tokens=9)]

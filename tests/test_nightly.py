@@ -13,9 +13,9 @@ import pytest
 from devtools import ggufs
 from devtools.ggufs import START
 from localjudge.engine import Failure, generation
-from localjudge.run import deadline
 from localjudge.stats.drop import has_dropped
 from localjudge.stats.means import mean_and_variance
+from localjudge.workflows import deadline
 from tests.helpers import count, finish, query, rows, spoiled, start, terse, wait_until, write_jsonl
 
 

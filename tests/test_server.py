@@ -14,7 +14,7 @@ import pytest
 from devtools import ggufs
 from devtools.ggufs import END, FORCED, START
 from localjudge.engine import endpoint
-from localjudge.network import is_loopback
+from localjudge.system.network import is_loopback
 from tests.helpers import count, free_port, query, rows, start, wait_until, write_jsonl
 
 KEY = "not-a-real-key"

@@ -8,7 +8,7 @@ import pytest
 
 from localjudge import Record, load_rubric
 from localjudge.engine import Sampling
-from localjudge.identity import Identity, sample_seed
+from localjudge.judge.identity import Identity, sample_seed
 from localjudge.prompts.wrapper import MISTRAL
 from localjudge.records import record_hashes
 from tests.helpers import EXAMPLE, count, finish, query, rows, start, terse, wait_until, write_jsonl

@@ -9,7 +9,7 @@ from devtools.ggufs import END, FORCED, START
 from localjudge import Judge, Record
 from localjudge.engine import Sampling
 from localjudge.engine.sampling import Sampler
-from localjudge.verdict import feedback_of, find_verdict
+from localjudge.prompts.verdict import feedback_of, find_verdict
 
 RECORD = Record(instruction="Q?", response="A.")
 

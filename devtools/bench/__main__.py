@@ -11,8 +11,9 @@ from devtools import ggufs
 from devtools.bench.drift import report_drift
 from devtools.bench.measure import measure
 from devtools.bench.million import report_million
-from localjudge import machine, models
+from localjudge import models
 from localjudge.engine import kernel
+from localjudge.system import machine
 
 CONTENDERS = ("recipe", "server", "stock", "localjudge")
 # docs/performance.md says how these were chosen, and what suits AVX-512 better.

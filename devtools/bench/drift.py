@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from devtools.bench.workloads import bench_records, data_file
 from localjudge import models, prompts
-from localjudge.backends import wrapper_of
 from localjudge.engine import Segment, kernel, llama
 from localjudge.engine.kernel.session import Library, Session
 from localjudge.engine.sampling import answer_probabilities
 from localjudge.engine.scheduler import Limits, Scheduler, Sequence
 from localjudge.engine.tokenizer import Tokenizer
+from localjudge.judge.backends import wrapper_of
+from localjudge.prompts.verdict import MARKER
 from localjudge.rubrics import SCORES
-from localjudge.verdict import MARKER
 
 # llama.cpp has one form of attention for 64 tokens or more, and another for fewer. So 32 changes
 # the arithmetic of every token, as the kernel does, and 64 only that of a prompt's last few.

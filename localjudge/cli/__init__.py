@@ -25,8 +25,8 @@ from localjudge.cli import (
 )
 from localjudge.cli.outcome import Invocation
 from localjudge.errors import LocalJudgeError
-from localjudge.progress import logger
 from localjudge.report.terminal import printable
+from localjudge.system.progress import logger
 
 
 class Terminated(KeyboardInterrupt):

@@ -8,19 +8,20 @@ import click
 from localjudge.cli.common import db_option, emit, html_option, options, output_options
 from localjudge.cli.judging import judge_options, rubric_option, samples_option
 from localjudge.errors import InputError
-from localjudge.files import output_file
-from localjudge.judge import Judge
+from localjudge.judge.grader import Grader
+from localjudge.judge.options import JudgeOptions
 from localjudge.report import page
 from localjudge.report.agreement import against_judge, against_people
 from localjudge.report.comparison import compare_series, summarise_comparison, summarise_duel
 from localjudge.report.summary import exit_code_of, summarise
 from localjudge.report.tables import format_agreement, format_comparison, format_duel
-from localjudge.run.choosing import load_choices, usual_choices
-from localjudge.run.duel import make_pairs
-from localjudge.run.grading import Plan, grade_dataset
 from localjudge.store.database import open_store
 from localjudge.store.lock import hold_store
 from localjudge.store.runs import only, select
+from localjudge.system.files import output_file
+from localjudge.workflows.choosing import load_choices, usual_choices
+from localjudge.workflows.duel import make_pairs
+from localjudge.workflows.grading import Plan, grade_dataset
 
 
 @click.command()
@@ -71,7 +72,7 @@ def _head_to_head(
         choices = load_choices(rubrics) or usual_choices(store, select(store, a)[0])
         with store.rehearsal():  # to refuse before a model is downloaded
             make_pairs(store, a, b, choices)
-        with Judge(**settings) as judge:
+        with Grader(JudgeOptions(**settings)) as judge:
             dataset, unmatched = make_pairs(store, a, b, choices)
             series = grade_dataset(store, dataset, judge, choices, plan)
         duel = summarise_duel(a, b, summarise(store, dataset, series), unmatched)

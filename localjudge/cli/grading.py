@@ -21,21 +21,22 @@ from localjudge.cli.importing import ImportOptions, import_options
 from localjudge.cli.judging import judge_options, model_to_pull, rubric_option, samples_option
 from localjudge.cli.nightly import nightly_options
 from localjudge.errors import InputError
-from localjudge.judge import Judge, identity_of
-from localjudge.progress import logger, notice
+from localjudge.judge.grader import Grader
+from localjudge.judge.options import JudgeOptions
 from localjudge.readers.stream import STDIN
 from localjudge.report.summary import exit_code_of, require_metadata, summarise
 from localjudge.report.tables import format_summary
 from localjudge.report.terminal import format_forecast, format_import
-from localjudge.run.choosing import load_choices, usual_choices
-from localjudge.run.forecast import forecast
-from localjudge.run.gates import Gates, apply_gates
-from localjudge.run.grading import Plan, begin_run, grade_dataset
-from localjudge.run.importing import import_source
 from localjudge.store.database import Store, open_store
 from localjudge.store.datasets import Dataset, count_records, get_dataset
 from localjudge.store.lock import hold_store
 from localjudge.store.runs import Choice, latest_series, select
+from localjudge.system.progress import logger, notice
+from localjudge.workflows.choosing import load_choices, usual_choices
+from localjudge.workflows.forecast import forecast
+from localjudge.workflows.gates import Gates, apply_gates
+from localjudge.workflows.grading import Plan, begin_run, grade_dataset
+from localjudge.workflows.importing import import_source
 
 
 @click.command()
@@ -74,12 +75,12 @@ def grade(
     with (
         hold_store(db),
         open_store(db, create=bool(source.file)) as store,
-        Judge(**settings) as judge,
+        Grader(JudgeOptions(**settings)) as judge,
     ):
         with store.transaction():  # a wrong option leaves the import undone
             dataset = source.dataset(store)
             choices = choices or usual_choices(store, dataset, settings["template"])
-            gates.validate(store, choices, identity_of(judge).hash, plan.pairwise)
+            gates.validate(store, choices, judge.identity.hash, plan.pairwise)
             if by:
                 require_metadata(store, dataset, dataset.revision, by)
         baseline = select(store, gates.fail_on_drop)[1] if gates.fail_on_drop else []
@@ -128,16 +129,16 @@ class _Target:
 
 def _rehearse(source: _Target, choices: list[Choice], plan: Plan, settings: dict[str, Any]) -> None:
     name = model_to_pull(settings)
-    judge = None if name else Judge(**settings)
+    judge = None if name else Grader(JudgeOptions(**settings))
     with open_store(source.db, create=bool(source.file)) as store, store.rehearsal():
         dataset = source.dataset(store)
         choices = choices or usual_choices(store, dataset, settings["template"])
         if judge:
             result = forecast(
-                store, *begin_run(store, dataset, identity_of(judge), choices, plan), judge
+                store, *begin_run(store, dataset, judge.identity, choices, plan), judge
             )
         else:
             advice = f"For tokens, memory and time, first run `localjudge models pull {name}`."
             result = {"pending": count_records(store, dataset) * len(choices), "notices": [advice]}
-    result = {"dataset": dataset.name, "judge": identity_of(judge).name if judge else name} | result
+    result = {"dataset": dataset.name, "judge": judge.identity.name if judge else name} | result
     emit(result, format_forecast(result))

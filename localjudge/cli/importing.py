@@ -13,8 +13,8 @@ from localjudge.errors import InputError
 from localjudge.readers import Reading, Source
 from localjudge.readers.mapping import parse_overrides
 from localjudge.report.terminal import format_import
-from localjudge.run.importing import import_source, preview
 from localjudge.store.database import open_store
+from localjudge.workflows.importing import import_source, preview
 
 source_options = options(
     click.option("--table", metavar="NAME", help="A database's table, or a workbook's sheet."),

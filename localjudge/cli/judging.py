@@ -8,7 +8,7 @@ import click
 from localjudge import models
 from localjudge.cli.common import count_option, options
 from localjudge.errors import InputError
-from localjudge.files import read_text
+from localjudge.system.files import read_text
 
 
 def _layers(_context: click.Context, _option: click.Parameter, value: str) -> int | str:

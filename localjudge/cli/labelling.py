@@ -9,16 +9,16 @@ import click
 from localjudge import prompts
 from localjudge.cli.common import count_option, db_option, emit, options, output_options
 from localjudge.errors import InputError
-from localjudge.progress import count_of, notice
+from localjudge.judge.tasks import swapped
 from localjudge.readers import Source
 from localjudge.records import Record, record_hashes
 from localjudge.report.terminal import format_record
 from localjudge.rubrics import SCORES, Rubric
-from localjudge.run.choosing import choice_for_labels
-from localjudge.run.labelling import SIDES, Labelling
 from localjudge.store.database import open_store
 from localjudge.store.datasets import get_dataset
-from localjudge.tasks import swapped
+from localjudge.system.progress import count_of, notice
+from localjudge.workflows.choosing import choice_for_labels
+from localjudge.workflows.labelling import SIDES, Labelling
 
 
 @click.command()

@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
-from localjudge.files import output_file
 from localjudge.store.database import now
+from localjudge.system.files import output_file
 
 _STATUS = {
     None: "running",

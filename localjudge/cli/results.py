@@ -17,8 +17,6 @@ from localjudge.cli.common import (
     output_options,
 )
 from localjudge.errors import InputError
-from localjudge.files import output_file
-from localjudge.progress import notice
 from localjudge.records import FIELDS, record_fields
 from localjudge.report import export as exporting
 from localjudge.report import page
@@ -27,11 +25,13 @@ from localjudge.report.redaction import redactor
 from localjudge.report.summary import judge_notices, summarise
 from localjudge.report.tables import format_history, format_summary
 from localjudge.report.terminal import format_record
-from localjudge.run.showing import look_up, prompt_text
 from localjudge.store.database import open_store
 from localjudge.store.datasets import metadata_names, record_of, rows_in_order
 from localjudge.store.results import all_grades
 from localjudge.store.runs import select, select_revision
+from localjudge.system.files import output_file
+from localjudge.system.progress import notice
+from localjudge.workflows.showing import look_up, prompt_text
 
 redaction_options = options(
     click.option(

@@ -6,7 +6,6 @@ import click
 
 from localjudge.cli.common import emit, output_options
 from localjudge.errors import InputError
-from localjudge.files import read_text
 from localjudge.report.terminal import table
 from localjudge.rubrics import (
     STARTER,
@@ -15,6 +14,7 @@ from localjudge.rubrics import (
     rubric_path,
     rubric_table,
 )
+from localjudge.system.files import read_text
 
 
 @click.group()

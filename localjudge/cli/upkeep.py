@@ -10,14 +10,14 @@ import click
 from localjudge import models
 from localjudge.cli.common import db_option, emit, options, output_options
 from localjudge.errors import InputError
-from localjudge.progress import count_of, notice
 from localjudge.report.terminal import table
-from localjudge.run.doctor import examine
 from localjudge.store import purging
 from localjudge.store.database import Store, open_store
 from localjudge.store.datasets import all_datasets, get_dataset
 from localjudge.store.lock import hold_store
 from localjudge.store.secrets import Tombstones
+from localjudge.system.progress import count_of, notice
+from localjudge.workflows.doctor import examine
 
 
 @click.command()

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from localjudge.errors import InputError, LocalJudgeError
-from localjudge.network import is_loopback
+from localjudge.system.network import is_loopback
 
 KEY_VARIABLE = "LOCALJUDGE_API_KEY"
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from localjudge import machine
 from localjudge.engine import Answer, Options, Request, Sampling, Ticket, TooLong, kernel, llama
 from localjudge.engine.generation import Generation, longest_prompt
 from localjudge.engine.kernel.session import Session
@@ -16,6 +15,7 @@ from localjudge.engine.memory import MemoryPlan, plan_memory
 from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence, Span, Step
 from localjudge.engine.tokenizer import Tokenizer
 from localjudge.errors import LocalJudgeError
+from localjudge.system import machine
 
 SLOTS = 48
 ROWS = 512

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from localjudge.engine import CONTEXT_TOKENS
 from localjudge.errors import LocalJudgeError
-from localjudge.files import format_size
+from localjudge.system.files import format_size
 
 # More than this no longer makes batches fuller, and Prometheus 7B stays under 11 GB.
 _MOST_CELLS = 18432

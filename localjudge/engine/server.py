@@ -22,7 +22,7 @@ from localjudge.engine import (
 from localjudge.engine.endpoint import Endpoint, RefusedError
 from localjudge.engine.generation import longest_prompt
 from localjudge.errors import InputError, LocalJudgeError
-from localjudge.progress import notice
+from localjudge.system.progress import notice
 
 # A server takes these spellings for control tokens wherever they stand.
 _CONTROL = re.compile(r"<(?=/?s>|unk>|\|\w+\|>)")

@@ -6,7 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from localjudge.errors import InputError, missing_extra
-from localjudge.judge import Judge, with_template
+from localjudge.judge.grader import Grader
+from localjudge.judge.options import JudgeOptions
 from localjudge.records import Record
 from localjudge.rubrics import IN_TEMPLATE, Rubric, load_rubric, parse_rubric, rubric_table
 
@@ -28,7 +29,7 @@ _FIELDS = {
 }
 
 # Evaluators with the same settings share one loaded model.
-_judges: dict[str, Judge] = {}
+_graders: dict[str, Grader] = {}
 
 
 @component
@@ -56,7 +57,7 @@ class LocalJudgeEvaluator:
         self._template = template
         self._inputs = [one if isinstance(one, str) else one[0] for one in inputs or ()]
         self._judge_options = dict(judge_options or {})
-        self._judge: Judge | None = None
+        self._grader: Grader | None = None
         for name in self._inputs or ("questions", "predicted_answers"):
             component.set_input_type(self, name, Any)
         for name in () if self._inputs else ("ground_truth_answers", "contexts"):
@@ -64,12 +65,12 @@ class LocalJudgeEvaluator:
 
     def warm_up(self) -> None:
         """Fetch and check the model."""
-        self._ready_judge()
+        self._ready_grader()
 
     def close(self) -> None:
         """Free the model, for all evaluators that share it. The next `run` loads it again."""
-        if self._judge:
-            self._judge.close()
+        if self._grader:
+            self._grader.close()
 
     def to_dict(self) -> dict[str, Any]:
         """The rubric goes in whole, so that a saved pipeline needs no other file."""
@@ -102,10 +103,10 @@ class LocalJudgeEvaluator:
             raise InputError(f"{', '.join(given)} must be lists of the same length.")
         rows = (dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True))
         records = [self._record(str(index), row) for index, row in enumerate(rows)]
-        by_id = {
-            one.record.id: one
-            for one in self._ready_judge().stream(records, [self._rubric or IN_TEMPLATE])
-        }
+        grader, rubrics = self._ready_grader(), [self._rubric or IN_TEMPLATE]
+        grader.require_rubric(rubrics)
+        assignments = ((record, rubrics) for record in records)
+        by_id = {grade.record.id: grade for grade in grader.grade(assignments)}
         grades = [by_id[record.id] for record in records]
         scores = [grade.score for grade in grades if grade.score]
         return {
@@ -114,13 +115,13 @@ class LocalJudgeEvaluator:
             "feedbacks": [grade.feedback for grade in grades],
         }
 
-    def _ready_judge(self) -> Judge:
-        if self._judge is None:
+    def _ready_grader(self) -> Grader:
+        if self._grader is None:
             key = repr((self._model, sorted(self._judge_options.items())))
-            if key not in _judges:
-                _judges[key] = Judge(self._model, **self._judge_options)
-            self._judge = with_template(_judges[key], self._template)
-        return self._judge
+            if key not in _graders:
+                _graders[key] = Grader(JudgeOptions(model=self._model, **self._judge_options))
+            self._grader = _graders[key].with_template(self._template)
+        return self._grader
 
     def _record(self, key: str, row: dict[str, Any]) -> Record:
         fields: dict[str, Any] = {"id": key, "instruction": "", "response": ""}

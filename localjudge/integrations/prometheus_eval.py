@@ -8,9 +8,9 @@ from localjudge import prompts
 from localjudge.engine import Sampling
 from localjudge.errors import InputError
 from localjudge.judge import Judge
+from localjudge.prompts.verdict import MARKER
 from localjudge.records import Record, Sample
 from localjudge.rubrics import IN_TEMPLATE, SCORES
-from localjudge.verdict import MARKER
 
 __all__ = [
     "ABSOLUTE_PROMPT",

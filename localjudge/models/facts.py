@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.errors import InputError, LocalJudgeError
-from localjudge.files import home, replacing
 from localjudge.hashing import hash_value
 from localjudge.models.header import DamagedError, read_header
-from localjudge.progress import Progress
+from localjudge.system.files import home, replacing
+from localjudge.system.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from localjudge.errors import LocalJudgeError
-from localjudge.files import format_size
 from localjudge.models import hub, shelf
 from localjudge.models.facts import hash_file, read_facts
 from localjudge.models.lock import Entry, RemoteFile
-from localjudge.progress import notice
+from localjudge.system.files import format_size
+from localjudge.system.progress import notice
 
 
 def pull_into(entry: Entry, work: Path, *, offline: bool) -> None:

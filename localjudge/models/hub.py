@@ -20,7 +20,7 @@ from huggingface_hub import (
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from localjudge.errors import LocalJudgeError
-from localjudge.progress import Progress
+from localjudge.system.progress import Progress
 
 _SHA256 = re.compile("[0-9a-f]{64}")
 _FRUITLESS_TRIES = 3

@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import dataclass
 
-from localjudge.files import bundled
+from localjudge.system.files import bundled
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from localjudge.errors import LocalJudgeError
-from localjudge.files import format_size, home, replacing
 from localjudge.models.facts import Facts, remember
-from localjudge.progress import notice
+from localjudge.system.files import format_size, home, replacing
+from localjudge.system.progress import notice
 
 _SPARE_BYTES = 50_000_000
 

@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.errors import InputError
-from localjudge.files import SQLITE_MAGIC
-from localjudge.progress import notice
 from localjudge.readers import delimited, json_text, parquet, promptfoo, sqlite
 from localjudge.readers.building import Builder
 from localjudge.readers.mapping import choose_columns
@@ -21,6 +19,8 @@ from localjudge.readers.names import field_of
 from localjudge.readers.rows import BadRowError, Recogniser, Row
 from localjudge.readers.stream import STDIN, decode, open_bytes, peek
 from localjudge.records import Record
+from localjudge.system.files import SQLITE_MAGIC
+from localjudge.system.progress import notice
 
 _SAMPLE_ROWS = 200
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from localjudge.progress import count_of, notice
 from localjudge.readers.rows import BadRowError, Recogniser, Row, distinct_names, is_blank
+from localjudge.system.progress import count_of, notice
 
 Cells = Sequence[Any]
 

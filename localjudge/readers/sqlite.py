@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from localjudge.errors import InputError
-from localjudge.progress import notice
 from localjudge.readers.rows import MAX_DOCUMENT, MAX_ROW, Recogniser, Row, distinct_names
 from localjudge.readers.stream import spool
+from localjudge.system.progress import notice
 
 _BUSY_SECONDS = 60
 

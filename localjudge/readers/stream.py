@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, cast
 
 from localjudge.errors import InputError
-from localjudge.progress import notice
 from localjudge.readers.rows import MAX_ROW, check_unpacked_size
+from localjudge.system.progress import notice
 
 STDIN = Path("-")
 

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from localjudge.progress import count_of, notice
 from localjudge.records import FIELDS, Grade, record_fields
+from localjudge.system.progress import count_of, notice
 
 Row = dict[str, Any]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from localjudge.progress import count_of
 from localjudge.report import phrases
 from localjudge.report.phrases import interval, number
 from localjudge.report.summary import Summary
 from localjudge.report.terminal import table
+from localjudge.system.progress import count_of
 
 _SCORE_HEADER = ["rubric", "n", "mean", "95% interval", "of 5", "1s/2s/3s/4s/5s", "notes"]
 _OUTCOMES = {True: "passed", False: "FAILED", None: "-"}

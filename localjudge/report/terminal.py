@@ -5,10 +5,10 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from localjudge.files import format_size
-from localjudge.progress import count_of, format_duration
 from localjudge.records import Grade, Record
 from localjudge.report.summary import Summary
+from localjudge.system.files import format_size
+from localjudge.system.progress import count_of, format_duration
 
 # Escape sequences and direction overrides in a record must not take over the terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

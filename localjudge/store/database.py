@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.errors import InputError, LocalJudgeError
-from localjudge.files import SQLITE_MAGIC
-from localjudge.progress import notice
 from localjudge.store import schema
+from localjudge.system.files import SQLITE_MAGIC
+from localjudge.system.progress import notice
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 

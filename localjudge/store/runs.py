@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from localjudge.errors import InputError
-from localjudge.identity import Identity
+from localjudge.judge.identity import Identity
 from localjudge.rubrics import OWN, Rubric, parse_rubric, rubric_table
 from localjudge.store.database import Store, now, to_json
 from localjudge.store.datasets import Dataset, all_datasets, get_dataset

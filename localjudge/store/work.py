@@ -6,12 +6,12 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from localjudge.identity import split_sample_key
+from localjudge.judge.identity import split_sample_key
+from localjudge.judge.tasks import favoured_position
 from localjudge.records import Grade, Record, Sample
 from localjudge.store.database import Store, now, to_json
 from localjudge.store.datasets import IN_REVISION, RECORDS_WITH_TEXT, record_of
 from localjudge.store.runs import Run, Series
-from localjudge.tasks import favoured_position
 
 _SETTLED = "('ok', 'too_long', 'missing_field')"
 

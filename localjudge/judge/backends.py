@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from localjudge import models
 from localjudge.engine import Engine, Options, Sampling
 from localjudge.errors import InputError
-from localjudge.network import require_loopback
+from localjudge.judge.options import JudgeOptions
 from localjudge.prompts.wrapper import MISTRAL, Wrapper, wrapper_from_template
+from localjudge.system.network import require_loopback
 
 ModelName = str | os.PathLike[str]
 
@@ -26,21 +27,17 @@ class Backend:
     """Set if it runs in this process."""
 
 
-def choose_backend(
-    model: ModelName | None,
-    options: Options,
-    *,
-    server: str | None,
-    concurrency: int,
-    cluster: str | None,
-    offline: bool,
-) -> Backend:
+def choose_backend(judge: JudgeOptions) -> Backend:
+    """Find the model that the options name, and say how to open an engine for it."""
+    model, server, cluster, offline = judge.model, judge.server, judge.cluster, judge.offline
+    gpu_layers = -1 if judge.gpu_layers == "all" else judge.gpu_layers
+    options = Options(judge.threads, gpu_layers, judge.kernel)
     if server and cluster:
         raise InputError("Give a server or a cluster, not both.")
     if offline and (address := server or cluster):
         require_loopback(address)
     if server:
-        return _server(server, model, concurrency)
+        return _server(server, model, judge.concurrency)
     if options.gpu_layers and not cluster:
         from localjudge.engine.llama import require_gpu
 
@@ -54,7 +51,7 @@ def choose_backend(
         return open_engine(found.path, sampling, options, bytes_per_cell=found.facts.bytes_per_cell)
 
     def open_on_workers(sampling: Sampling) -> Engine:
-        from localjudge.cluster import ClusterEngine, WorkerSetup
+        from localjudge.judge.cluster import ClusterEngine, WorkerSetup
 
         where = str(name if name in models.known_names() else found.path)
         return ClusterEngine(

@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from localjudge import machine, models
+from localjudge import models
 from localjudge.engine.memory import plan_memory
 from localjudge.errors import LocalJudgeError
-from localjudge.files import format_size
 from localjudge.models import shelf
 from localjudge.models.facts import hash_file
-from localjudge.progress import count_of
 from localjudge.store.database import open_store
 from localjudge.store.datasets import all_datasets
 from localjudge.store.health import faults_of
+from localjudge.system import machine
+from localjudge.system.files import format_size
+from localjudge.system.progress import count_of
 
 _LOW_DISK = 500_000_000
 _REBUILD = (

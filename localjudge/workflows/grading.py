@@ -7,16 +7,15 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any
 
-from localjudge.identity import Identity
-from localjudge.judge import Judge, engine_facts, identity_of, speed_of
-from localjudge.progress import Progress, count_of, notice
-from localjudge.records import Grade, Record
-from localjudge.rubrics import OWN
-from localjudge.run.deadline import Deadline, OutOfTimeError
+from localjudge.judge.grader import Assignment, Grader
+from localjudge.judge.identity import Identity
+from localjudge.records import Grade
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset
 from localjudge.store.runs import Choice, Series, end_run, series_of_run, start_run
 from localjudge.store.work import Pending, Queue, StoredSamples, save_grades
+from localjudge.system.progress import Progress, count_of, notice
+from localjudge.workflows.deadline import Deadline, OutOfTimeError
 
 # Grades that cost no generation are committed together; a crash loses nothing by that.
 _CHEAP_GRADES_PER_COMMIT = 2000
@@ -50,13 +49,13 @@ def begin_run(
 def grade_dataset(
     store: Store,
     dataset: Dataset,
-    judge: Judge,
+    judge: Grader,
     choices: Sequence[Choice],
     plan: Plan,
     deadline: float | None = None,
 ) -> list[Series]:
     """The caller holds the store's lock. `deadline` is a reading of time.monotonic."""
-    identity = identity_of(judge)
+    identity = judge.identity
     series, queue = begin_run(store, dataset, identity, choices, plan)
     if queue.grades:
         notice(f"{count_of(queue.grades, 'grade')} to make with {identity.name}.")
@@ -70,7 +69,7 @@ class _Work:
         self,
         store: Store,
         series: Sequence[Series],
-        judge: Judge,
+        judge: Grader,
         queue: Queue,
         progress: Progress,
         deadline: Deadline,
@@ -96,17 +95,16 @@ class _Work:
             pass
         finally:
             self._save()
-            engine = engine_facts(self._judge) or self._engine
+            engine = self._judge.describe_engine() or self._engine
             end_run(self._store, self._first.run, engine)
-            if engine and (speed := speed_of(self._judge)):
+            if engine and (speed := self._judge.speed):
                 speed.add(engine["tokens"], engine["seconds"])
         if self._next or self._begun:
             notice("The time is up. The same command carries on with the rest.")
 
     def _stream(self) -> Generator[Grade, None, None]:
-        return self._judge.stream(
+        return self._judge.grade(
             self._feed(),
-            [one.choice.rubric or OWN for one in self._series.values()],
             samples=self._first.samples,
             pairwise=self._first.pairwise,
             cache=StoredSamples(self._store, self._first.run),
@@ -119,16 +117,15 @@ class _Work:
             begun, len(self._next.rubrics), idle=not self._begun
         )
 
-    def _feed(self) -> Iterator[Record]:
+    def _feed(self) -> Iterator[Assignment]:
         while self._may_begin() and (pending := self._next):
             self._begun[pending.record.id] = pending
             self._next = next(self._queue, None)
-            yield pending.record
+            names = [name for name in self._series if name in pending.rubrics]
+            yield pending.record, [self._series[name].choice.rubric for name in names]
 
     def _keep(self, grade: Grade) -> None:
-        pending = self._begun.get(grade.record.id)
-        if pending is None or grade.rubric not in pending.rubrics:
-            return  # the record came up for the sake of another rubric
+        pending = self._begun[grade.record.id]
         pending.rubrics.remove(grade.rubric)
         if not pending.rubrics:
             del self._begun[grade.record.id]
@@ -148,7 +145,7 @@ class _Work:
 
     def _tick(self, under_way: float) -> None:
         self._save()
-        self._engine = engine_facts(self._judge)
+        self._engine = self._judge.describe_engine()
         detail = f"{self._generated} of {self._progress.total:.0f} done"
         self._progress.show(self._generated + under_way, detail)
         self._deadline.observe(self._generated + under_way)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from localjudge.engine import Options
 from localjudge.errors import InputError
-from localjudge.files import home, replacing
 from localjudge.hashing import hash_value
+from localjudge.system.files import home, replacing
 
 
 class Speed:

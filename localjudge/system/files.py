@@ -25,7 +25,7 @@ def home() -> Path:
 
 def bundled(name: str) -> Path:
     """A file that ships inside the wheel, and lies at the top of a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parent.parent
     installed = package / "bundled" / name
     return installed if installed.exists() else package.parent / name
 

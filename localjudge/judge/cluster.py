@@ -16,7 +16,7 @@ from typing import Any
 from localjudge import models
 from localjudge.engine import Engine, Failure, Options, Outcome, Request, Sampling, Ticket
 from localjudge.errors import LocalJudgeError, missing_extra
-from localjudge.progress import count_of, notice
+from localjudge.system.progress import count_of, notice
 
 try:
     import distributed

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from localjudge import prompts
 from localjudge.errors import InputError
-from localjudge.progress import notice
 from localjudge.rubrics import IN_TEMPLATE, OWN, builtin_names, load_rubric, rubric_path
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset, any_record
 from localjudge.store.runs import Choice, latest_series, run_ids, series_of_run
+from localjudge.system.progress import notice
 
 _DEFAULTS = ("correctness", "relevance", "logical-robustness")
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from localjudge import models, prompts
-from localjudge.backends import wrapper_of
 from localjudge.errors import InputError, MissingValueError
+from localjudge.judge.backends import wrapper_of
 from localjudge.prompts.wrapper import MISTRAL
 from localjudge.records import Grade, Record
-from localjudge.run.choosing import load_choice
 from localjudge.store.database import Store
 from localjudge.store.datasets import all_datasets, find_record, record_of
 from localjudge.store.results import grade_of
 from localjudge.store.runs import Series, select, select_revision
+from localjudge.workflows.choosing import load_choice
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from localjudge import prompts
 from localjudge.engine import Answer, Failure, Request, Segment, TooLong
 from localjudge.errors import MissingValueError
 from localjudge.hashing import hash_text
-from localjudge.identity import Identity, sample_seed
+from localjudge.judge.identity import Identity, sample_seed
+from localjudge.prompts.verdict import MARKER, feedback_of, find_verdict
 from localjudge.records import Grade, Record, Sample, Status, Winner
 from localjudge.rubrics import OWN, SCORES, Rubric
-from localjudge.verdict import MARKER, feedback_of, find_verdict
 
 Result = Sample | TooLong | Failure
 

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from localjudge.errors import InputError
-from localjudge.progress import count_of
 from localjudge.stats.drop import has_dropped
 from localjudge.stats.means import mean_and_variance
 from localjudge.store.database import Store
 from localjudge.store.gates import Batch, baseline_batches, batch_tallies, next_batch, save_gate
 from localjudge.store.results import UNGRADED, score_counts, tallies
 from localjudge.store.runs import Choice, Series, select
+from localjudge.system.progress import count_of
 
 _BASELINE_NIGHTS = 7
 _MOST_UNGRADABLE = 0.05

@@ -4,12 +4,12 @@ from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
-from localjudge.progress import count_of, notice
 from localjudge.readers import Reading
 from localjudge.records import record_fields
 from localjudge.store.database import Store
 from localjudge.store.datasets import get_dataset, record_of, rows_in_order
 from localjudge.store.importing import import_records
+from localjudge.system.progress import count_of, notice
 
 
 def import_source(

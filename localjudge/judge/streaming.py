@@ -6,8 +6,8 @@ from typing import Protocol
 
 from localjudge.engine import Answer, Engine, Ticket
 from localjudge.errors import LocalJudgeError
+from localjudge.judge.tasks import Task, sample_of
 from localjudge.records import Grade, Sample
-from localjudge.tasks import Task, sample_of
 
 # Duplicates wait for a sample without filling the engine, so their number needs its own limit.
 _MOST_TASKS = 4096

@@ -8,18 +8,18 @@ from typing import Any
 
 from localjudge.engine import Request
 from localjudge.errors import LocalJudgeError
-from localjudge.judge import Judge, backend_of, identity_of, speed_of
+from localjudge.judge.grader import Grader
+from localjudge.judge.tasks import tasks_for
 from localjudge.store.database import Store
 from localjudge.store.runs import Series
 from localjudge.store.work import Pending, Queue, StoredSamples, usual_output_tokens
-from localjudge.tasks import tasks_for
 
 # Beyond this, the counts are scaled up from the front of the queue, which is shuffled.
 _RECORDS_TOKENISED = 300
 
 
-def forecast(store: Store, series: Sequence[Series], queue: Queue, judge: Judge) -> dict[str, Any]:
-    setup, speed = backend_of(judge).local, speed_of(judge)
+def forecast(store: Store, series: Sequence[Series], queue: Queue, judge: Grader) -> dict[str, Any]:
+    setup, speed = judge.backend.local, judge.speed
     if not (setup and speed):
         return {
             "pending": queue.grades,
@@ -31,7 +31,7 @@ def forecast(store: Store, series: Sequence[Series], queue: Queue, judge: Judge)
     from localjudge.engine.tokenizer import Tokenizer
 
     model, options = setup
-    sampling = identity_of(judge).sampling
+    sampling = judge.identity.sampling
     looked_at = list(islice(queue, _RECORDS_TOKENISED))
     samples = too_long = prompt_tokens = shared_tokens = 0
     recent: deque[list[int]] = deque(maxlen=local.SLOTS)
@@ -74,13 +74,13 @@ def forecast(store: Store, series: Sequence[Series], queue: Queue, judge: Judge)
 
 
 def _new_requests(
-    store: Store, series: Sequence[Series], queue: list[Pending], judge: Judge
+    store: Store, series: Sequence[Series], queue: list[Pending], judge: Grader
 ) -> Iterator[Request]:
     stored, seen = StoredSamples(store, series[0].run), set()
     for pending in queue:
         rubrics = [one.choice.rubric for one in series if one.name in pending.rubrics]
         for task in tasks_for(
-            pending.record, rubrics, identity_of(judge), series[0].samples, series[0].pairwise
+            pending.record, rubrics, judge.identity, series[0].samples, series[0].pairwise
         ):
             for key, request in task.requests.items():
                 if key not in seen and stored.get(key) is None:

@@ -1,0 +1,107 @@
+"""Records and rubrics in, grades out. The judge knows no database."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Literal, Self
+
+from localjudge.judge.grader import Grader
+from localjudge.judge.options import JudgeOptions, require_count
+from localjudge.judge.streaming import SampleCache
+from localjudge.records import Grade, Record
+from localjudge.rubrics import IN_TEMPLATE, OWN, Rubric, load_rubric
+
+RubricLike = Rubric | str | os.PathLike[str]
+
+
+class Judge:
+    """Grades records, on this machine unless given a `server` or a `cluster`.
+
+    `model` is a name from `localjudge models list`, pulled now if need be, or a GGUF's path. It is
+    Prometheus 2 7B by default. `template` is the jinja2 source of a prompt of your own.
+    The weights are loaded when first needed, and freed by `close` or the end of a `with` block.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        max_tokens: int | None = None,
+        temperature: float = 1.0,
+        seed: int = 0,
+        threads: int | None = None,
+        gpu_layers: int | Literal["all"] = 0,
+        kernel: bool = True,
+        offline: bool = False,
+        template: str | None = None,
+        server: str | None = None,
+        concurrency: int = 8,
+        cluster: str | None = None,
+    ) -> None:
+        options = JudgeOptions(
+            model=model,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            seed=seed,
+            threads=threads,
+            gpu_layers=gpu_layers,
+            kernel=kernel,
+            offline=offline,
+            template=template,
+            server=server,
+            concurrency=concurrency,
+            cluster=cluster,
+        )
+        self._grader = Grader(options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Free the model. Grading again loads it again."""
+        self._grader.close()
+
+    def grade(
+        self,
+        record: Record,
+        rubric: RubricLike = IN_TEMPLATE,
+        *,
+        samples: int = 1,
+        pairwise: bool = False,
+    ) -> Grade:
+        """Grade one record. For more than one, `stream` is several times faster."""
+        (grade,) = self.stream([record], [rubric], samples=samples, pairwise=pairwise)
+        return grade
+
+    def stream(
+        self,
+        records: Iterable[Record],
+        rubrics: Sequence[RubricLike] | RubricLike = IN_TEMPLATE,
+        *,
+        samples: int = 1,
+        pairwise: bool = False,
+        cache: SampleCache | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Generator[Grade, None, None]:
+        """Yield a grade for each record and rubric, in the order in which they finish.
+
+        Records are read only as there is room for them. A sample found in `cache` is not generated
+        again, and each new one is put there. `progress` hears, a few times a second, how many
+        grades' worth of work is done on those not yet yielded.
+        """
+        require_count("samples", samples)
+        listed = [rubrics] if isinstance(rubrics, Rubric | str | os.PathLike) else rubrics
+        loaded = [_load(rubric) for rubric in listed]
+        self._grader.require_rubric(loaded)
+        assignments = ((record, loaded) for record in records)
+        return self._grader.grade(
+            assignments, samples=samples, pairwise=pairwise, cache=cache, progress=progress
+        )
+
+
+def _load(rubric: RubricLike) -> Rubric | None:
+    if isinstance(rubric, Rubric):
+        return rubric
+    return None if rubric == OWN else load_rubric(rubric)

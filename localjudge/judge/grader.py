@@ -1,0 +1,89 @@
+"""Grade records with one judge. The workflows use this directly, and users through `Judge`."""
+
+import copy
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from localjudge import prompts
+from localjudge.engine import Sampling
+from localjudge.errors import InputError
+from localjudge.judge.backends import choose_backend
+from localjudge.judge.identity import Identity
+from localjudge.judge.options import JudgeOptions
+from localjudge.judge.speeds import Speed
+from localjudge.judge.streaming import LazyEngine, SampleCache, Stream
+from localjudge.judge.tasks import tasks_for
+from localjudge.records import Grade, Record
+from localjudge.rubrics import IN_TEMPLATE, Rubric
+
+Assignment = tuple[Record, Sequence[Rubric | None]]
+"""A record, and exactly the rubrics to grade it with. None means the record's own rubric."""
+
+
+class Grader:
+    """A judge's identity and its model, which is loaded when first needed."""
+
+    def __init__(self, options: JudgeOptions) -> None:
+        backend = self.backend = choose_backend(options)
+        max_tokens = options.max_tokens or backend.max_tokens or Sampling.max_tokens
+        sampling = Sampling(max_tokens, float(options.temperature))
+        self.identity = Identity(
+            model=backend.model,
+            wrapper=backend.wrapper,
+            template=prompts.checked_template(options.template),
+            sampling=sampling,
+            seed=options.seed,
+            name=backend.name,
+            notice=backend.notice,
+        )
+        self._engine = LazyEngine(lambda: backend.open(sampling))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Free the model. Grading again loads it again."""
+        self._engine.close()
+
+    def grade(
+        self,
+        assignments: Iterable[Assignment],
+        *,
+        samples: int = 1,
+        pairwise: bool = False,
+        cache: SampleCache | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Generator[Grade, None, None]:
+        """Yield a grade for each record and each of its rubrics, as they finish."""
+        tasks = (
+            task
+            for record, rubrics in assignments
+            for task in tasks_for(record, rubrics, self.identity, samples, pairwise)
+        )
+        return Stream(self._engine, cache, progress).grades(tasks)
+
+    def require_rubric(self, rubrics: Sequence[Rubric | None]) -> None:
+        """Raise InputError if no rubric was given, and the prompt needs one."""
+        if IN_TEMPLATE in rubrics and prompts.uses_rubric(self.identity.template):
+            raise InputError("Give a rubric. Only a template that has its own can do without.")
+
+    def with_template(self, template: str | None) -> Self:
+        """Return a grader with another prompt, on the same loaded model."""
+        other = copy.copy(self)
+        other.identity = replace(self.identity, template=prompts.checked_template(template))
+        return other
+
+    @property
+    def speed(self) -> Speed | None:
+        """The record of this model's speed here, or None if it runs elsewhere."""
+        local = self.backend.local
+        return Speed(self.identity.model, local[1]) if local else None
+
+    def describe_engine(self) -> dict[str, Any] | None:
+        """Return the engine's settings and the work it has done, or None if it is not loaded."""
+        engine = self._engine.current
+        return engine.describe() if engine else None
