@@ -8,6 +8,8 @@ import localjudge
 from localjudge import InputError, Judge, LocalJudgeError, Record, Rubric, load_rubric
 from localjudge.engine import llama
 from localjudge.engine.memory import plan_memory
+from localjudge.judge.grader import Grader
+from localjudge.judge.options import JudgeOptions
 from localjudge.system import machine
 
 RECORDS = [Record(id=str(n), instruction=f"Q{n}?", response=f"A{n}.") for n in range(12)]
@@ -65,6 +67,25 @@ def test_cached_samples_need_no_model(dice):
         assert judge._grader.describe_engine() is None
     assert results(again) == first
     assert all(grade.reused for grade in again)
+
+
+def test_an_estimate_counts_what_grading_then_does(four, monkeypatch):
+    records = [*RECORDS[:4], RECORDS[3], Record(instruction="Q?", response="x" * 9000)]
+    assignments, cache = [(record, [load_rubric("relevance")]) for record in records], {}
+    with Grader(JudgeOptions(model=four, max_tokens=99)) as grader:
+        list(grader.grade(assignments[:1], samples=2, cache=cache))
+        grader.close()
+        estimate = grader.estimate(assignments, samples=2, cache=cache)
+        assert grader.describe_engine() is None
+        list(grader.grade(assignments, samples=2, cache=cache))
+        monkeypatch.setattr(machine, "available_memory", lambda: 10**8)
+        cramped = grader.estimate([])
+    assert (estimate.samples, estimate.too_long, estimate.usual_output_tokens) == (6, 2, 99)
+    assert estimate.prompt_tokens == sum(new.prompt_tokens for new in list(cache.values())[2:])
+    assert estimate.prompt_tokens / 2 < estimate.shared_tokens < estimate.prompt_tokens
+    assert (estimate.memory_bytes > 0, estimate.notices) == (True, [])
+    assert cramped.memory_bytes is None
+    assert "100 MB is free" in cramped.notices[0]
 
 
 def test_missing_fields_and_own_rubrics(four):

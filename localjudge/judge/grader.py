@@ -1,7 +1,7 @@
 """Grade records with one judge. The workflows use this directly, and users through `Judge`."""
 
 import copy
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,11 +9,12 @@ from localjudge import prompts
 from localjudge.engine import Sampling
 from localjudge.errors import InputError
 from localjudge.judge.backends import choose_backend
+from localjudge.judge.estimate import WorkEstimate, estimate_work
 from localjudge.judge.identity import Identity
 from localjudge.judge.options import JudgeOptions
 from localjudge.judge.speeds import Speed
 from localjudge.judge.streaming import LazyEngine, SampleCache, Stream
-from localjudge.judge.tasks import tasks_for
+from localjudge.judge.tasks import Task, tasks_for
 from localjudge.records import Grade, Record
 from localjudge.rubrics import IN_TEMPLATE, Rubric
 
@@ -59,12 +60,23 @@ class Grader:
         progress: Callable[[float], None] | None = None,
     ) -> Generator[Grade, None, None]:
         """Yield a grade for each record and each of its rubrics, as they finish."""
-        tasks = (
-            task
-            for record, rubrics in assignments
-            for task in tasks_for(record, rubrics, self.identity, samples, pairwise)
-        )
+        tasks = self._tasks(assignments, samples, pairwise)
         return Stream(self._engine, cache, progress).grades(tasks)
+
+    def estimate(
+        self,
+        assignments: Iterable[Assignment],
+        *,
+        samples: int = 1,
+        pairwise: bool = False,
+        cache: SampleCache | None = None,
+    ) -> WorkEstimate | None:
+        """Return the work that `grade` would do, or None if the model runs in another process."""
+        if self.backend.local is None:
+            return None
+        model, options = self.backend.local
+        tasks = self._tasks(assignments, samples, pairwise)
+        return estimate_work(tasks, cache, model, options, self.identity.sampling)
 
     def require_rubric(self, rubrics: Sequence[Rubric | None]) -> None:
         """Raise InputError if no rubric was given, and the prompt needs one."""
@@ -87,3 +99,9 @@ class Grader:
         """Return the engine's settings and the work it has done, or None if it is not loaded."""
         engine = self._engine.current
         return engine.describe() if engine else None
+
+    def _tasks(
+        self, assignments: Iterable[Assignment], samples: int, pairwise: bool
+    ) -> Iterator[Task]:
+        for record, rubrics in assignments:
+            yield from tasks_for(record, rubrics, self.identity, samples, pairwise)
