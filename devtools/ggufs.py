@@ -56,7 +56,7 @@ def scripted(
     markers: Sequence[str] = (),
     logit_offset: float = 0.0,
 ) -> Path:
-    """A model that is a table: after each piece of text, the probability of each next piece.
+    """Write a model that is a table: after each piece of text, each next piece's probability.
 
     Its one layer adds nothing, so one-hot embeddings make the output matrix that table.
     """
@@ -77,7 +77,7 @@ def scripted(
 
 
 def tiny(path: Path, *, quantised: bool = False) -> Path:
-    """Two layers of random weights, large enough that every token matters to the logits."""
+    """Write two layers of random weights, large enough that every token moves the logits."""
     tokens = _byte_vocabulary("12345AB", ())
     shape = Shape(2, 128, 256, heads=4, kv_heads=2, head_width=64)
     random = np.random.default_rng(0)
@@ -93,7 +93,7 @@ def tiny(path: Path, *, quantised: bool = False) -> Path:
 
 
 def twin(path: Path, layers: int, *, shape: Shape | None = None) -> Path:
-    """Mistral-7B's shape and tokenizer with random weights: it takes as long as the real thing."""
+    """Write random weights with Mistral-7B's shape and tokenizer, and so with its speed."""
     tokens = _mistral_vocabulary()
     shape = shape or Shape(layers, 4096, 14336, heads=32, kv_heads=8, head_width=128)
     random = np.random.default_rng(0)

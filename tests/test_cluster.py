@@ -36,7 +36,7 @@ def dask():
 
     def add_workers(*environments):
         options = ["--nthreads", "1", "--no-nanny", "--memory-limit", "0"]
-        workers = [launch("worker", address, *options, **one) for one in environments]
+        workers = [launch("worker", address, *options, **variables) for variables in environments]
         with distributed.Client(address, timeout=60) as client:
             client.wait_for_workers(len(processes) - 1, timeout=60)
         return address, workers

@@ -157,8 +157,8 @@ def test_too_little_memory_suggests_the_smaller_model(four, monkeypatch):
 
 def test_the_cache_grows_with_free_memory_up_to_a_bound():
     tight, roomy = (plan_memory(7_700_000_000, 131072, free * 10**8) for free in (93, 640))
-    assert tight.cells == 8192
-    assert roomy.cells > 16000
+    assert tight.cache_tokens == 8192
+    assert roomy.cache_tokens > 16000
     assert roomy.total_bytes < 11e9
 
 

@@ -64,7 +64,9 @@ def test_faults_fall_back_to_stock(engine_of, monkeypatch, fault, reason):
         "arm": [(build, "is_x86", lambda: False)],
         "version": [(llama, "VERSION", "9.9")],
         "unbuilt": [(kernel, "built_libraries", list)],
-        "old cpu": [(one.c, "kernel_runs_here", lambda: False) for one in kernel.built_libraries()],
+        "old cpu": [
+            (built.c, "kernel_runs_here", lambda: False) for built in kernel.built_libraries()
+        ],
         "wrong": [(Graph, "compute", lambda *_: noise.random(9))],
         "slow": [(kernel, "_best_time", lambda _: next(times))],
     }

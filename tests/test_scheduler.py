@@ -1,4 +1,4 @@
-"""The scheduler against a model of llama.cpp's cache, in which a cell remembers its prefix."""
+"""The scheduler against a model of llama.cpp's cache, in which a block remembers its prefix."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence
 
 
-class Cell:
+class Block:
     def __init__(self, prefix):
         self.prefix = prefix
 
 
 def simulate(limits, requests, cancel_at=None):
-    """`requests` are (prompt, output length, expected length). Gives the rows of each step."""
+    """`requests` are (prompt, output length, expected length). Returns each batch's size."""
     scheduler, slots, ended, batches = Scheduler(limits), {}, [], []
     targets = {}
     for prompt, output, expected in requests:
@@ -32,17 +32,19 @@ def simulate(limits, requests, cancel_at=None):
                 assert len(slots[edit.source]) >= edit.length
                 slots[edit.target] = slots[edit.source][: edit.length]
         batches.append(sum(span.end - span.start for span in step.spans))
-        assert 0 < batches[-1] <= limits.rows
+        assert 0 < batches[-1] <= limits.batch_tokens
         assert len(batches) < 20_000
         for span in step.spans:
             tokens = span.sequence.tokens
             assert 0 <= span.sequence.slot < limits.slots
-            cells = slots.setdefault(span.sequence.slot, [])
-            assert len(cells) == span.start
-            cells += [Cell(tokens[: end + 1]) for end in range(span.start, span.end)]
-            assert all(cell.prefix == tokens[: end + 1] for end, cell in enumerate(cells))
+            blocks = slots.setdefault(span.sequence.slot, [])
+            assert len(blocks) == span.start
+            blocks += [Block(tokens[: end + 1]) for end in range(span.start, span.end)]
+            assert all(block.prefix == tokens[: end + 1] for end, block in enumerate(blocks))
             assert span.wants_logits == (span.end == len(tokens))
-        assert len({id(cell) for cells in slots.values() for cell in cells}) <= limits.cells
+        assert (
+            len({id(block) for blocks in slots.values() for block in blocks}) <= limits.cache_tokens
+        )
         for sequence in (span.sequence for span in step.spans if span.wants_logits):
             if len(sequence.tokens) == targets[sequence]:
                 ended.append(sequence)
@@ -63,10 +65,10 @@ requests = st.lists(st.tuples(prompts, st.integers(0, 60), st.integers(0, 60)), 
 @settings(max_examples=300)
 @given(requests, st.integers(0, 150), st.integers(1, 8), st.integers(0, 30), st.integers(0, 20))
 def test_every_request_ends_once_in_a_cache_that_never_overflows(
-    requests, spare, slots, rows, cancel
+    requests, spare, slots, batch, cancel
 ):
     longest = max((len(prompt) + output for prompt, output, _ in requests), default=1)
-    simulate(Limits(longest + spare, slots, slots + rows), requests, cancel)
+    simulate(Limits(longest + spare, slots, slots + batch), requests, cancel)
 
 
 def test_a_shared_prefix_is_computed_once():
@@ -76,7 +78,7 @@ def test_a_shared_prefix_is_computed_once():
     assert sum(batches) == 100 + 2 * 50 + 6 * 20
 
 
-def test_a_finished_sequence_still_lends_its_prefix():
+def test_a_finished_sequence_still_shares_its_prefix():
     batches, _ = simulate(Limits(1000, 2, 512), [([0] * 100 + [n], 0, 0) for n in range(1, 7)])
     assert sum(batches) == 100 + 6
 

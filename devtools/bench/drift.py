@@ -34,8 +34,8 @@ def report_drift(threads: int) -> None:
         ]
         token_lists = [tokenizer.tokenize([Segment(text, True)]) + marker for text in texts]
 
-        def probabilities(rows: int, library: Library | None = None) -> NDArray[np.float64]:
-            limits, table = Limits(4096, 2, rows), []
+        def probabilities(batch: int, library: Library | None = None) -> NDArray[np.float64]:
+            limits, table = Limits(4096, 2, batch), []
             with ExitStack() as stack:
                 session = (
                     stack.enter_context(closing(Session(library, threads))) if library else None
@@ -54,14 +54,14 @@ def report_drift(threads: int) -> None:
 
         stock = probabilities(512)
 
-        def drift(rows: int, library: Library | None = None) -> float:
-            return float(np.abs(probabilities(rows, library) - stock).max(axis=1).mean())
+        def drift(batch: int, library: Library | None = None) -> float:
+            return float(np.abs(probabilities(batch, library) - stock).max(axis=1).mean())
 
         print(f"drift, smoke model, {len(texts)} prompts: mean of each prompt's largest change")
-        own = {rows: drift(rows) for rows in _OTHER_BATCHES}
-        for rows, change in own.items():
-            print(f"  stock, batch {rows} against 512: {change:.4f}", flush=True)
+        own = {batch: drift(batch) for batch in _OTHER_BATCHES}
+        for batch, change in own.items():
+            print(f"  stock, batch {batch} against 512: {change:.4f}", flush=True)
         if library := kernel.select().library:
             moved = drift(512, library)
-            ratios = ", ".join(f"{moved / own[rows]:.2f} times batch {rows}'s" for rows in own)
+            ratios = ", ".join(f"{moved / own[batch]:.2f} times batch {batch}'s" for batch in own)
             print(f"  {library.variant} kernel against stock: {moved:.4f} ({ratios})")

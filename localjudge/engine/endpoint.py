@@ -60,7 +60,10 @@ class Endpoint:
         self._client.close()
 
     def call(self, path: str, body: dict[str, Any] | None = None, *, patient: bool = True) -> Any:
-        """Raises RefusedError for a fault of this request, and LocalJudgeError for one of all."""
+        """Return the server's JSON reply, trying again while it is busy or unreachable.
+
+        Raises RefusedError if only this request is at fault, and LocalJudgeError otherwise.
+        """
         pauses = iter(_PAUSES if patient else _PAUSES[:3])
         server_errors = 0
         while True:

@@ -14,7 +14,7 @@ _MARKER_ROOM = 16
 
 
 def longest_prompt(sampling: Sampling) -> int:
-    """The most tokens that a prompt may have, and still leave room for feedback."""
+    """Return the most tokens that a prompt may have, and still leave room for feedback."""
     return CONTEXT_TOKENS - _MARKER_ROOM - min(sampling.max_tokens, _LEAST_FEEDBACK)
 
 
@@ -37,6 +37,7 @@ class Generation:
         self._forced_choices: dict[int, str] | None = None
 
     def advance(self, logits: Floats) -> Outcome | None:
+        """Choose the next token. Return the outcome if that ends the request."""
         if not np.isfinite(logits.max()):
             return Failure("the model's output was not a number")
         if self._forced_choices:

@@ -50,7 +50,7 @@ def _failure(what: str) -> LocalJudgeError:
 
 
 def _interruptibly(call: Callable[[], Any]) -> Any:
-    """Loading from a cold disk takes a while, and a C call on this thread is deaf to Ctrl-C."""
+    """Return the result of `call`, run on another thread: on this one, C would block Ctrl-C."""
     result = []
     thread = threading.Thread(target=lambda: result.append(call()), daemon=True)
     thread.start()
@@ -60,7 +60,7 @@ def _interruptibly(call: Callable[[], Any]) -> Any:
 
 
 def ggml_function(name: str, result: Any = None, *arguments: Any) -> Any:
-    """A function of the ggml that libllama itself uses. The wheel holds a second, idle copy."""
+    """Return a function of the ggml that libllama uses. The wheel holds a second, idle copy."""
     _start()
     libraries = [lib._lib]
     if sys.platform == "win32":  # where a library does not pass on its dependencies' symbols
@@ -73,7 +73,8 @@ def ggml_function(name: str, result: Any = None, *arguments: Any) -> Any:
 
 
 def gpu_names() -> list[str]:
-    """`llama_supports_gpu_offload` will not do: it is also true of a build with only RPC."""
+    """Return the GPUs that llama.cpp can use."""
+    # `llama_supports_gpu_offload` will not do: it is also true of a build with only RPC.
     count = ggml_function("ggml_backend_dev_count", ctypes.c_size_t)
     device_at = ggml_function("ggml_backend_dev_get", ctypes.c_void_p, ctypes.c_size_t)
     type_of = ggml_function("ggml_backend_dev_type", ctypes.c_int, ctypes.c_void_p)
@@ -83,6 +84,7 @@ def gpu_names() -> list[str]:
 
 
 def require_gpu() -> None:
+    """Raise LocalJudgeError, with the command that installs a GPU build, if there is no GPU."""
     if not gpu_names():
         backend = "METAL" if sys.platform == "darwin" else "CUDA"
         raise LocalJudgeError(
@@ -113,7 +115,7 @@ class Model:
 
     @property
     def can_share_prefixes(self) -> bool:
-        """A recurrent state cannot be cut at a prefix."""
+        """False for a recurrent model, whose state cannot be cut at a prefix."""
         return not (
             lib.llama_model_is_recurrent(self.handle) or lib.llama_model_is_hybrid(self.handle)
         )
@@ -167,8 +169,8 @@ class Context:
     ) -> None:
         self._accelerated = accelerator.active if accelerator else nullcontext
         params = lib.llama_context_default_params()
-        params.n_ctx = limits.cells
-        params.n_batch = params.n_ubatch = limits.rows
+        params.n_ctx = limits.cache_tokens
+        params.n_batch = params.n_ubatch = limits.batch_tokens
         params.n_seq_max = params.n_outputs_max = limits.slots
         params.n_threads = params.n_threads_batch = threads
         params.kv_unified = True  # without it, sharing part of a sequence aborts the process
@@ -222,8 +224,8 @@ class Context:
         self._operations_per_step = self._operations
         shape = (self._vocabulary_size,)
         return [
-            np.ctypeslib.as_array(lib.llama_get_logits_ith(self._handle, row), shape)
-            for row in outputs
+            np.ctypeslib.as_array(lib.llama_get_logits_ith(self._handle, index), shape)
+            for index in outputs
         ]
 
     def _compute(self) -> int:
@@ -237,14 +239,14 @@ class Context:
             sequence = span.sequence
             for position in range(span.start, span.end):
                 token = sequence.tokens[position]
-                row = lib.llama_batch_ext_add_token(self._batch, sequence.slot, token)
-                if row < 0:
-                    raise _failure(f"take a token into its batch (code {row})")
+                index = lib.llama_batch_ext_add_token(self._batch, sequence.slot, token)
+                if index < 0:
+                    raise _failure(f"take a token into its batch (code {index})")
                 place: Any = ctypes.byref(lib.llama_pos(position))
-                lib.llama_batch_ext_set_pos(self._batch, row, place)
+                lib.llama_batch_ext_set_pos(self._batch, index, place)
             if span.wants_logits:
-                lib.llama_batch_ext_set_output_logits(self._batch, row, True)
-                outputs.append(row)
+                lib.llama_batch_ext_set_output_logits(self._batch, index, True)
+                outputs.append(index)
         return outputs
 
     def _after_operation(self, _data: object) -> bool:

@@ -18,7 +18,7 @@ from localjudge.errors import LocalJudgeError
 from localjudge.system import machine
 
 SLOTS = 48
-ROWS = 512
+BATCH_TOKENS = 512
 USUAL_OUTPUT = 250
 """Tokens of feedback to expect, until a model has shown its own habit."""
 
@@ -32,12 +32,13 @@ class _Job:
 def open_engine(
     path: Path, sampling: Sampling, options: Options, *, bytes_per_cell: int
 ) -> "LocalEngine":
-    """An engine sized for this machine."""
-    cells = memory_for(path, options, bytes_per_cell).cells
-    return LocalEngine(path, sampling, Limits(cells, SLOTS, ROWS), options)
+    """Load a model, with a cache sized for this machine's free memory."""
+    cache_tokens = memory_for(path, options, bytes_per_cell).cache_tokens
+    return LocalEngine(path, sampling, Limits(cache_tokens, SLOTS, BATCH_TOKENS), options)
 
 
 def memory_for(path: Path, options: Options, bytes_per_cell: int) -> MemoryPlan:
+    """Return the memory that an engine would take now, or raise if too little is free."""
     # What is offloaded takes the GPU's memory, and llama.cpp says so if that runs out.
     weights = 0 if options.gpu_layers else path.stat().st_size
     return plan_memory(weights, bytes_per_cell, machine.available_memory())
@@ -51,7 +52,7 @@ class LocalEngine:
         self._settings = {
             "threads": threads,
             "gpu_layers": options.gpu_layers,
-            "cells": limits.cells,
+            "cells": limits.cache_tokens,
             "kernel": selection.library and selection.library.variant,
             "kernel_reason": selection.reason,
         }
@@ -133,7 +134,7 @@ class LocalEngine:
         self.scheduler.finish(sequence)
 
     def _warm_up(self) -> None:
-        """One token, from which the context learns to tell how far a step has come."""
+        """Compute one token, so that the context knows how many operations a batch takes."""
         probe = Sequence([0], 1, slot=0)
         self._context.run(Step(spans=[Span(probe, 0, 1, wants_logits=True)]))
         self._context.run(Step(edits=[Clear(0)]))
@@ -141,5 +142,5 @@ class LocalEngine:
 
 def _progress(span: Span, share_done: float) -> float:
     sequence = span.sequence
-    done = span.start + share_done * (span.end - span.start) - sequence.borrowed
-    return done / (max(sequence.expected_length, span.end) + 1 - sequence.borrowed)
+    done = span.start + share_done * (span.end - span.start) - sequence.prefix_length
+    return done / (max(sequence.expected_length, span.end) + 1 - sequence.prefix_length)

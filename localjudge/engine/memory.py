@@ -7,25 +7,25 @@ from localjudge.errors import LocalJudgeError
 from localjudge.system.files import format_size
 
 # More than this no longer makes batches fuller, and Prometheus 7B stays under 11 GB.
-_MOST_CELLS = 18432
+_MAX_CACHE_TOKENS = 18432
 # llama.cpp's working buffers and the Python process.
 _OVERHEAD = 400_000_000
 
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    cells: int
+    cache_tokens: int
     total_bytes: int
 
 
-def plan_memory(weight_bytes: int, bytes_per_cell: int, available: int) -> MemoryPlan:
-    """One full context at least; beyond that, at most half of the memory that is left."""
-    least = weight_bytes + _OVERHEAD + CONTEXT_TOKENS * bytes_per_cell
+def plan_memory(weight_bytes: int, bytes_per_token: int, available: int) -> MemoryPlan:
+    """Size the cache: one full context, and then up to half of the memory that is left."""
+    least = weight_bytes + _OVERHEAD + CONTEXT_TOKENS * bytes_per_token
     if least > available:
         raise LocalJudgeError(
             f"This model needs {format_size(least)} of memory, and {format_size(available)} is "
             "free. Close other programs. The 4-bit judge, --model prometheus-7b-q4, needs 6 GB."
         )
-    affordable = (available - least) // 2 // max(bytes_per_cell, 1)
-    extra = min(_MOST_CELLS - CONTEXT_TOKENS, affordable) // 1024 * 1024
-    return MemoryPlan(CONTEXT_TOKENS + extra, least + extra * bytes_per_cell)
+    affordable = (available - least) // 2 // max(bytes_per_token, 1)
+    extra = min(_MAX_CACHE_TOKENS - CONTEXT_TOKENS, affordable) // 1024 * 1024
+    return MemoryPlan(CONTEXT_TOKENS + extra, least + extra * bytes_per_token)

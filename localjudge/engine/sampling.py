@@ -61,7 +61,7 @@ class Sampler:
 
 
 def answer_probabilities(logits: Floats, spellings: dict[int, str]) -> dict[str, float]:
-    """Each answer's share of the raw probability, summed over the tokens that spell it."""
+    """Return each answer's share of the raw probability, summed over its spellings."""
     scores = logits[list(spellings)].astype(float)
     weights = np.exp(scores - scores.max())
     shares = dict.fromkeys(sorted(spellings.values()), 0.0)

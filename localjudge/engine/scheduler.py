@@ -1,7 +1,7 @@
-"""Decides what goes into the next batch. Pure: it only describes work for a cache.
+"""Decide what goes into the next batch. Pure: it only describes work for the KV cache.
 
-The cache is a pool of cells, one for each token. A sequence in a slot holds a list of cells, and
-sequences with a common prefix hold the same ones.
+The cache is a pool of blocks, each of one token. A running sequence has a slot (llama.cpp's
+sequence id) and a block table. Sequences with a common prefix point to the same blocks.
 """
 
 from collections import Counter, deque
@@ -17,9 +17,10 @@ _WORTH_WAITING = 8
 
 @dataclass(frozen=True)
 class Limits:
-    cells: int
+    cache_tokens: int
     slots: int
-    rows: int
+    """Sequences in the cache at once."""
+    batch_tokens: int
     """Tokens in one batch. At least `slots`."""
 
 
@@ -30,27 +31,33 @@ class Sequence:
     tokens: list[int]
     expected_length: int
     slot: int = -1
-    cells: list[int] = field(default_factory=list)
-    donor: "Sequence | None" = None
-    """Will lend the first `borrowed` cells, once it has computed them."""
-    borrowed: int = 0
+    block_table: list[int] = field(default_factory=list)
+    prefix_source: "Sequence | None" = None
+    """The sequence whose first `prefix_length` blocks this one is waiting to share."""
+    prefix_length: int = 0
 
     @property
     def uncached(self) -> int:
-        return len(self.tokens) - max(len(self.cells), self.borrowed)
+        """The number of tokens that it has yet to compute."""
+        return len(self.tokens) - max(len(self.block_table), self.prefix_length)
 
     @property
     def expected_growth(self) -> int:
+        """The number of further blocks that it is likely to need."""
         return self.uncached + max(self.expected_length - len(self.tokens), _LEAST_GROWTH)
 
 
 @dataclass(frozen=True)
 class Clear:
+    """Remove a slot's tokens from the cache."""
+
     slot: int
 
 
 @dataclass(frozen=True)
 class Share:
+    """Let the slot `target` share the first `length` tokens of the slot `source`."""
+
     source: int
     target: int
     length: int
@@ -81,129 +88,137 @@ class Scheduler:
         self.running: list[Sequence] = []
         self.preemptions = 0
         # Finished sequences stay until their room is needed: later prompts may share with them.
-        self._idle: deque[Sequence] = deque()
+        self._finished: deque[Sequence] = deque()
         self._free_slots = list(reversed(range(limits.slots)))
-        self._holders: Counter[int] = Counter()
-        self._new_cells = count()
+        self._ref_counts: Counter[int] = Counter()
+        self._block_ids = count()
         self._step = Step()
 
     def add(self, sequence: Sequence) -> None:
-        """The sequence must fit the pool alone, however long it grows."""
+        """Queue a sequence. It must fit the pool alone, however long it grows."""
         self.waiting.append(sequence)
 
     def finish(self, sequence: Sequence) -> None:
+        """Stop scheduling a sequence, whether it is running or waiting."""
         if sequence in self.running:
             self.running.remove(sequence)
-            sequence.donor = None
-            self._idle.append(sequence)
+            sequence.prefix_source = None
+            self._finished.append(sequence)
         else:
             self.waiting.remove(sequence)
 
     def schedule(self) -> Step:
-        """The next step. It has at least one span while any sequence is unfinished."""
+        """Return the next step. It has at least one span while any sequence is unfinished."""
         self._admit()
-        while not self._make_room(self._plan_rows()):
+        while not self._make_room(self._plan_batch()):
             self._preempt_youngest()
         step, self._step = self._step, Step()
-        for sequence, rows in self._plan_rows().items():
-            start = len(sequence.cells)
-            self._hold(sequence, [next(self._new_cells) for _ in range(rows)])
-            step.spans.append(Span(sequence, start, start + rows, sequence.uncached == 0))
+        for sequence, length in self._plan_batch().items():
+            start = len(sequence.block_table)
+            self._add_blocks(sequence, [next(self._block_ids) for _ in range(length)])
+            step.spans.append(Span(sequence, start, start + length, sequence.uncached == 0))
         return step
 
     def _admit(self) -> None:
         """Start waiting sequences, in order, while their expected length fits."""
-        self._settle_loans()
+        self._share_computed_prefixes()
         while self.waiting and len(self.running) < self.limits.slots:
             sequence = self.waiting[0]
-            donor, length = self._best_donor(sequence)
-            if self.running and not self._fits(sequence, donor, length):
+            source, length = self._longest_cached_prefix(sequence)
+            if self.running and not self._fits(sequence, source, length):
                 return
             self.waiting.popleft()
             if not self._free_slots:
-                victim = next((idle for idle in self._idle if idle is not donor), self._idle[0])
+                victim = next(
+                    (other for other in self._finished if other is not source), self._finished[0]
+                )
                 self._evict(victim)
-                donor, length = self._best_donor(sequence)
+                source, length = self._longest_cached_prefix(sequence)
             sequence.slot = self._free_slots.pop()
-            sequence.donor, sequence.borrowed = donor, length
+            sequence.prefix_source, sequence.prefix_length = source, length
             self.running.append(sequence)
-            self._settle_loans()
+            self._share_computed_prefixes()
 
-    def _fits(self, sequence: Sequence, donor: Sequence | None, length: int) -> bool:
-        held = set().union(*(running.cells for running in self.running))
-        held.update(donor.cells[:length] if donor else ())
+    def _fits(self, sequence: Sequence, source: Sequence | None, length: int) -> bool:
+        held = set().union(*(running.block_table for running in self.running))
+        held.update(source.block_table[:length] if source else ())
         promised = sum(running.expected_growth for running in self.running)
-        return len(held) + promised + sequence.expected_growth - length <= self.limits.cells
+        return len(held) + promised + sequence.expected_growth - length <= self.limits.cache_tokens
 
-    def _best_donor(self, sequence: Sequence) -> tuple[Sequence | None, int]:
+    def _longest_cached_prefix(self, sequence: Sequence) -> tuple[Sequence | None, int]:
+        """Return the sequence that is best to share a prefix with, and that prefix's length."""
         best, best_length, best_gain = None, 0, 0
-        for other in (*self.running, *self._idle):
+        for other in (*self.running, *self._finished):
             # The last token is always computed afresh, for its logits.
             length = min(common_prefix(sequence.tokens, other.tokens), len(sequence.tokens) - 1)
-            ready = min(length, len(other.cells))
-            if other in self._idle or length - ready < _WORTH_WAITING:
+            ready = min(length, len(other.block_table))
+            if other in self._finished or length - ready < _WORTH_WAITING:
                 length = ready
             gain = length if length == ready else length - _WORTH_WAITING + 1
             if gain > best_gain:
                 best, best_length, best_gain = other, length, gain
         return best, best_length
 
-    def _settle_loans(self) -> None:
+    def _share_computed_prefixes(self) -> None:
+        """Give each sequence its prefix, once the source has computed all that it will."""
         for sequence in self.running:
-            donor = sequence.donor
-            if donor is None:
+            source = sequence.prefix_source
+            if source is None:
                 continue
-            if len(donor.cells) < sequence.borrowed and donor in self.running:
+            if len(source.block_table) < sequence.prefix_length and source in self.running:
                 continue
-            sequence.borrowed = min(sequence.borrowed, len(donor.cells))
-            sequence.donor = None
-            if sequence.borrowed:
-                self._hold(sequence, donor.cells[: sequence.borrowed])
-                self._step.edits.append(Share(donor.slot, sequence.slot, sequence.borrowed))
+            sequence.prefix_length = min(sequence.prefix_length, len(source.block_table))
+            sequence.prefix_source = None
+            if sequence.prefix_length:
+                self._add_blocks(sequence, source.block_table[: sequence.prefix_length])
+                self._step.edits.append(Share(source.slot, sequence.slot, sequence.prefix_length))
 
-    def _plan_rows(self) -> dict[Sequence, int]:
-        """A row for each generating sequence, then pieces of prompts, oldest first."""
-        ready = [sequence for sequence in self.running if sequence.donor is None]
+    def _plan_batch(self) -> dict[Sequence, int]:
+        """Return the tokens that each sequence may compute: decoding first, then prefill."""
+        ready = [sequence for sequence in self.running if sequence.prefix_source is None]
         plan: dict[Sequence, int] = {}
-        room = self.limits.rows
+        room = self.limits.batch_tokens
         for sequence in sorted(ready, key=lambda sequence: sequence.uncached > 1):
-            if rows := min(sequence.uncached, room):
-                plan[sequence] = rows
-                room -= rows
+            if length := min(sequence.uncached, room):
+                plan[sequence] = length
+                room -= length
         return plan
 
     def _make_room(self, plan: dict[Sequence, int]) -> bool:
-        while len(self._holders) + sum(plan.values()) > self.limits.cells:
-            if not self._idle:
+        """Evict finished sequences until the plan fits, and return whether it does."""
+        while len(self._ref_counts) + sum(plan.values()) > self.limits.cache_tokens:
+            if not self._finished:
                 return False
-            self._evict(self._idle[0])
+            self._evict(self._finished[0])
         return True
 
     def _preempt_youngest(self) -> None:
-        """It keeps its tokens, and computes them again later. Nobody borrows from the youngest."""
+        """Send the newest sequence back to wait. No other can be waiting for its prefix."""
         sequence = self.running.pop()
         self._release(sequence)
         self.waiting.appendleft(sequence)
         self.preemptions += 1
 
     def _evict(self, sequence: Sequence) -> None:
-        self._idle.remove(sequence)
+        self._finished.remove(sequence)
         self._release(sequence)
 
-    def _hold(self, sequence: Sequence, cells: list[int]) -> None:
-        sequence.cells += cells
-        self._holders.update(cells)
+    def _add_blocks(self, sequence: Sequence, blocks: list[int]) -> None:
+        sequence.block_table += blocks
+        self._ref_counts.update(blocks)
 
     def _release(self, sequence: Sequence) -> None:
-        for cell in sequence.cells:
-            self._holders[cell] -= 1
-            if not self._holders[cell]:
-                del self._holders[cell]
+        for block in sequence.block_table:
+            self._ref_counts[block] -= 1
+            if not self._ref_counts[block]:
+                del self._ref_counts[block]
         self._step.edits.append(Clear(sequence.slot))
         self._free_slots.append(sequence.slot)
-        sequence.slot, sequence.cells, sequence.donor, sequence.borrowed = -1, [], None, 0
+        sequence.slot, sequence.block_table = -1, []
+        sequence.prefix_source, sequence.prefix_length = None, 0
 
 
 def common_prefix(first: list[int], second: list[int]) -> int:
+    """Return the number of tokens at the start that are the same in both."""
     differences = compress(count(), map(ne, first, second))  # a loop in Python is much slower
     return next(differences, min(len(first), len(second)))

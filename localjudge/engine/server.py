@@ -32,9 +32,10 @@ _TOO_LONG = re.compile(
 
 
 def served_model(endpoint: Endpoint, wanted: str | None) -> str:
+    """Return the name of the server's model to use: the one wanted, or its only one."""
     with closing(endpoint):
         try:
-            names = [str(one["id"]) for one in endpoint.call("models", patient=False)["data"]]
+            names = [str(model["id"]) for model in endpoint.call("models", patient=False)["data"]]
         except (RefusedError, KeyError, TypeError):
             raise endpoint.not_compatible("it does not list its models") from None
     if wanted in names or (wanted is None and len(names) == 1):
@@ -70,7 +71,7 @@ class ServerEngine:
         return ticket
 
     def cancel(self, ticket: Ticket) -> None:
-        self._waiting = deque(one for one in self._waiting if one[0] is not ticket)
+        self._waiting = deque(entry for entry in self._waiting if entry[0] is not ticket)
 
     def step(self, tick: Callable[[], None]) -> None:
         while self._waiting and self._in_flight < self._concurrency:
@@ -108,7 +109,8 @@ class ServerEngine:
 
     def _answer(self, request: Request) -> Outcome:
         prompt = "".join(
-            part.text if part.is_template else _defuse(part.text) for part in request.segments
+            part.text if part.is_template else _escape_control_tokens(part.text)
+            for part in request.segments
         )
         written = self._complete(prompt, request.seed, self._sampling.max_tokens)
         if written.prompt_tokens > (limit := longest_prompt(self._sampling)):
@@ -120,7 +122,7 @@ class ServerEngine:
         lead = request.marker.rstrip()
         choices = [request.marker[len(lead) :] + answer for answer in request.answers]
         chosen = self._complete(
-            prompt + _defuse(written.text) + lead,
+            prompt + _escape_control_tokens(written.text) + lead,
             request.seed + 1,
             max_tokens=4,
             grammar="root ::= " + " | ".join(f'"{choice}"' for choice in choices),  # llama-server
@@ -133,7 +135,8 @@ class ServerEngine:
     def _complete(
         self, prompt: str, seed: int, max_tokens: int, **constraints: object
     ) -> _Completion:
-        """Each server ignores the others' names. Every default that would differ is set."""
+        """Ask the server to continue a prompt."""
+        # Each server ignores the others' names. Every default that would differ is set.
         sampling = self._sampling
         reply = self._endpoint.call(
             "completions",
@@ -170,5 +173,5 @@ class ServerEngine:
         return completion
 
 
-def _defuse(text: str) -> str:
+def _escape_control_tokens(text: str) -> str:
     return _CONTROL.sub("<\N{ZERO WIDTH SPACE}", text)

@@ -43,7 +43,7 @@ class Tokenizer:
         self._bare: dict[tuple[str, ...], dict[int, str]] = {}
 
     def tokenize(self, segments: Sequence[Segment]) -> list[int]:
-        """As llama.cpp would tokenise the joined text: each run between markers on its own."""
+        """Return the joined text's tokens. As in llama.cpp, markers split it into runs."""
         tokens: list[int] = []
         run, strip_run = "", False
         for part in self._parts(segments):
@@ -58,7 +58,7 @@ class Tokenizer:
         return tokens if bos is None or tokens[:1] == [bos] else [bos, *tokens]
 
     def spellings(self, answers: Sequence[str], like: bytes = b"") -> dict[int, str]:
-        """The tokens that spell an answer: alone, padded, or in place of the NUL in `like`."""
+        """Return the tokens that spell an answer: alone, padded, or in place of the NUL in `like`."""
         key = tuple(answers)
         if key not in self._bare:
             legal = {answer.encode(): answer for answer in answers}
@@ -75,7 +75,7 @@ class Tokenizer:
         return found
 
     def forcing(self, marker: str, answers: Sequence[str]) -> tuple[list[int], dict[int, str]]:
-        """The tokens to append for `marker`, and those that can follow them as an answer."""
+        """Return the tokens to append for `marker`, and the answer tokens that may follow."""
         # A word goes in front, because tokenizers treat the start of a text specially.
         lead = self._plain("x")
         endings = [self._plain("x" + marker + answer)[len(lead) :] for answer in answers]
@@ -96,7 +96,7 @@ class Tokenizer:
                 yield self.vocabulary.markers[part] if index % 2 else part
 
     def _plain(self, text: str) -> list[int]:
-        """Cut through any marker that llama.cpp would match, so that it stays text."""
+        """Tokenise plain text, cutting through any marker that llama.cpp would match."""
         tokens: list[int] = []
         start = 0
         while match := self._eager_marker.search(text, start):

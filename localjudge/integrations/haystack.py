@@ -55,7 +55,7 @@ class LocalJudgeEvaluator:
         self._rubric = None if rubric is None else _as_rubric(rubric)
         self._model = None if model is None else str(model)
         self._template = template
-        self._inputs = [one if isinstance(one, str) else one[0] for one in inputs or ()]
+        self._inputs = [item if isinstance(item, str) else item[0] for item in inputs or ()]
         self._judge_options = dict(judge_options or {})
         self._grader: Grader | None = None
         for name in self._inputs or ("questions", "predicted_answers"):
@@ -73,7 +73,7 @@ class LocalJudgeEvaluator:
             self._grader.close()
 
     def to_dict(self) -> dict[str, Any]:
-        """The rubric goes in whole, so that a saved pipeline needs no other file."""
+        """Return the settings, with the whole rubric: a saved pipeline needs no other file."""
         return default_to_dict(
             self,
             rubric=self._rubric and {"name": self._rubric.name} | rubric_table(self._rubric),
@@ -91,13 +91,13 @@ class LocalJudgeEvaluator:
         score=float | None, individual_scores=list[int | None], feedbacks=list[str | None]
     )
     def run(self, **lists: Any) -> dict[str, Any]:
-        """The lists that come back line up with those that went in, with None for no grade."""
+        """Grade the answers. The results line up with the input, with None for no grade."""
         given = {name: values for name, values in lists.items() if values is not None}
         needed = self._inputs or ["questions", "predicted_answers"]
         if not set(needed) <= set(given) <= set(self._inputs or _FIELDS):
             raise InputError(f"It takes the lists {', '.join(self._inputs or _FIELDS)}.")
         if (
-            any(isinstance(one, str) for one in given.values())
+            any(isinstance(values, str) for values in given.values())
             or len(set(map(len, given.values()))) > 1
         ):
             raise InputError(f"{', '.join(given)} must be lists of the same length.")
@@ -131,7 +131,7 @@ class LocalJudgeEvaluator:
             return Record(**fields, metadata=row)
         fields |= {_FIELDS[name]: value for name, value in row.items() if value is not None}
         if isinstance(fields.get("context"), list):  # of texts, or of a retriever's Documents
-            fields["context"] = [getattr(one, "content", one) or "" for one in fields["context"]]
+            fields["context"] = [getattr(item, "content", item) or "" for item in fields["context"]]
         return Record(**fields)
 
 

@@ -109,7 +109,7 @@ class PrometheusEval:
         samples = self._generate(
             instructions, rubric, reference_answers, params, response=responses
         )
-        return _feedbacks(samples), [int(one.answer) if one else None for one in samples]
+        return _feedbacks(samples), [int(sample.answer) if sample else None for sample in samples]
 
     def single_relative_grade(
         self,
@@ -140,10 +140,10 @@ class PrometheusEval:
         reference_answers: Sequence[str | None] | None = None,
         params: Params = None,
     ) -> tuple[list[str | None], list[str | None]]:
-        """As in the original, each pair is judged in the given order only."""
+        """Return feedbacks and winners. As in the original, a pair is judged in one order only."""
         responses = {"response_A": responses_A, "response_B": responses_B}
         samples = self._generate(instructions, rubric, reference_answers, params, **responses)
-        return _feedbacks(samples), [one.answer if one else None for one in samples]
+        return _feedbacks(samples), [sample.answer if sample else None for sample in samples]
 
     def _generate(
         self,
@@ -193,5 +193,5 @@ class PrometheusEval:
 
 
 def _feedbacks(samples: Sequence[Sample | None]) -> list[str | None]:
-    """The original's end with the verdict."""
-    return [one.feedback + MARKER + one.answer if one else None for one in samples]
+    """Return each feedback with its verdict at the end, as prometheus-eval does."""
+    return [sample.feedback + MARKER + sample.answer if sample else None for sample in samples]

@@ -16,6 +16,8 @@ ModelName = str | os.PathLike[str]
 
 @dataclass(frozen=True, kw_only=True)
 class Backend:
+    """A model, and the way to open an engine for it."""
+
     model: str
     """Its sha256, or a server's name for it."""
     name: str
@@ -70,6 +72,7 @@ def choose_backend(judge: JudgeOptions) -> Backend:
 
 
 def wrapper_of(model: models.Model) -> Wrapper:
+    """Return the chat markup that a model expects around a prompt."""
     facts = model.facts
     if model.is_prometheus or not facts.chat_template:
         return MISTRAL

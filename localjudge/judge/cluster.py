@@ -65,7 +65,7 @@ class ClusterEngine:
 
     @property
     def has_room(self) -> bool:
-        """Each worker has a chunk to do, and one waiting."""
+        """True until each worker has a chunk to do, and one waiting."""
         return len(self._sent) < 2 * self._workers
 
     def submit(self, request: Request) -> Ticket:
@@ -75,7 +75,7 @@ class ClusterEngine:
         return ticket
 
     def cancel(self, ticket: Ticket) -> None:
-        self._unsent = [one for one in self._unsent if one[0] is not ticket]
+        self._unsent = [entry for entry in self._unsent if entry[0] is not ticket]
 
     def step(self, tick: Callable[[], None]) -> None:
         if self._unsent and self.has_room:  # with room to spare, nothing more is coming
@@ -95,6 +95,7 @@ class ClusterEngine:
         self._client.close()
 
     def _check_workers(self) -> int:
+        """Return the number of workers, once each is known to have our version and model."""
         try:
             self._client.wait_for_workers(1, timeout=_WAIT_SECONDS)
         except TimeoutError:
@@ -109,11 +110,12 @@ class ClusterEngine:
         return len(answers)
 
     def _send(self, parts: int) -> None:
-        records = [list(one) for _, one in groupby(self._unsent, key=lambda one: one[1].group)]
+        """Send what is unsent in this many chunks, keeping each record's requests together."""
+        records = [list(group) for _, group in groupby(self._unsent, lambda entry: entry[1].group)]
         self._unsent = []
         for part in range(min(parts, len(records))):
             tickets, requests = zip(
-                *(one for record in records[part::parts] for one in record), strict=True
+                *(entry for record in records[part::parts] for entry in record), strict=True
             )
             chunk = _Chunk(list(requests))
             future = self._client.submit(_answer, self._setup, chunk, pure=False, retries=2)

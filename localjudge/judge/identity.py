@@ -11,7 +11,7 @@ from localjudge.prompts.wrapper import Wrapper
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
-    """Threads, batch size and offload are left out: they change speed, not the judge."""
+    """All that decides a judge's grades. Threads, batch size and offload change only speed."""
 
     model: str
     """The file's sha256, or a server's name for it."""
@@ -40,11 +40,11 @@ class Identity:
 
 
 def split_sample_key(key: str) -> tuple[str, int]:
-    """The prompt's hash and the sample's number."""
+    """Return the prompt's hash and the sample's number."""
     _judge, prompt_hash, number = key.split(":")
     return prompt_hash, int(number)
 
 
 def sample_seed(key: str) -> int:
-    """From the sample's identity, so that its place in the queue does not matter."""
+    """Derive a seed from the sample's key, so that its place in the queue does not matter."""
     return int(hash_text(key)[:16], 16)

@@ -12,6 +12,8 @@ from localjudge.system.files import home, replacing
 
 
 class Speed:
+    """The remembered speed of one model on this machine, with these options."""
+
     def __init__(self, model_hash: str, options: Options) -> None:
         key = [
             socket.gethostname(),
@@ -28,7 +30,7 @@ class Speed:
         return tokens / seconds if tokens and seconds else None
 
     def add(self, tokens: float, seconds: float) -> None:
-        """Each earlier run counts half as much as the one after it."""
+        """Record a run. Each earlier run counts half as much as the one after it."""
         old_tokens, old_seconds = self._read()
         with contextlib.suppress(OSError, InputError):  # a read-only home only costs the estimate
             self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -66,9 +66,9 @@ class Task:
 def tasks_for(
     record: Record, rubrics: Sequence[Rubric | None], judge: Identity, samples: int, pairwise: bool
 ) -> Iterator[Task]:
-    """Rubrics that use the same fields come together, since their prompts share the most.
+    """Yield a task for each rubric. None stands for the record's own rubric.
 
-    None stands for the record's own rubric.
+    Rubrics that use the same fields come together, since their prompts share the most.
     """
     chosen = [(rubric.name, rubric) if rubric else (OWN, record.own_rubric) for rubric in rubrics]
     chosen.sort(key=lambda pair: prompts.fields_used(record, pair[1]) if pair[1] else ())
@@ -91,6 +91,7 @@ def tasks_for(
 
 
 def swapped(record: Record) -> Record:
+    """Return the record with its two responses exchanged."""
     return replace(record, response=record.response_b or "", response_b=record.response)
 
 
@@ -106,17 +107,17 @@ def sample_of(answer: Answer) -> Sample:
 
 
 def winner_of(answers: Sequence[str]) -> Winner:
-    """A response wins only with a majority in both orders."""
+    """Return the response that has a majority in both orders, or "inconclusive"."""
     winners: dict[tuple[str | None, str | None], Winner] = {("A", "B"): "A", ("B", "A"): "B"}
     return winners.get(_majorities(answers), "inconclusive")
 
 
 def favoured_position(grade: Grade) -> str | None:
-    """The place that won a pair in both orders, whichever response stood there."""
+    """Return the position that won a pair in both orders, whichever response stood there."""
     if grade.winner is None:
         return None
-    straight, turned = _majorities([sample.answer for sample in grade.samples])
-    return straight if straight == turned else None
+    as_given, exchanged = _majorities([sample.answer for sample in grade.samples])
+    return as_given if as_given == exchanged else None
 
 
 def _majorities(answers: Sequence[str]) -> tuple[str | None, str | None]:

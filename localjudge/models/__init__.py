@@ -53,7 +53,7 @@ def needs_pull(name_or_path: str | os.PathLike[str]) -> bool:
 
 
 def resolve(name_or_path: str | os.PathLike[str], *, offline: bool = False) -> Model:
-    """The model of that name, pulled if need be, or else the GGUF at that path."""
+    """Return the model of that name, pulled if need be, or else the GGUF at that path."""
     if name_or_path in known_names():
         name = str(name_or_path)
         if needs_pull(name):
@@ -89,7 +89,7 @@ def pull(name: str, *, offline: bool = False) -> Path:
 
 
 def add(name: str, source: Path) -> Path:
-    """Put a GGUF on the shelf. Under a name that has a hash already, it must match."""
+    """Keep a GGUF under a name. Under a name that has a hash already, it must match."""
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise InputError("A model's name takes only letters, digits, '.', '_' and '-'.")
     with shelf.workspace(name) as work:
@@ -104,7 +104,7 @@ def add(name: str, source: Path) -> Path:
 
 
 def is_intact(name: str) -> bool:
-    """Hashes the whole file again, whatever is remembered of it."""
+    """Hash the whole file again, and return whether it has the hash that it is pinned to."""
     path = shelf.path_of(name)
     return path.exists() and hash_file(path) == expected_hash(name)
 

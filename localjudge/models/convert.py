@@ -73,7 +73,7 @@ def _add_tokenizer(
 
 
 def _read_safetensors(path: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    """The safetensors package cannot give bfloat16 to numpy, which has no such type."""
+    """Yield each tensor as float32. The safetensors package cannot give bfloat16 to numpy."""
     with path.open("rb") as stream:
         header_size = int.from_bytes(stream.read(8), "little")
         header = json.loads(stream.read(header_size))

@@ -48,7 +48,7 @@ def _pull_and_convert(entry: Entry, work: Path, offline: bool) -> None:
 def _fetch(
     entry: Entry, file: RemoteFile, expected: str | None, work: Path, offline: bool
 ) -> tuple[Path, str]:
-    """A checked copy of the file, and its hash."""
+    """Return a checked copy of the file, and its hash."""
     cached, cached_claim = hub.cached_copy(entry.repo, file.name, entry.revision) or (None, None)
     cached_hash = hash_file(cached) if cached else None
     if cached and cached_hash and cached_hash == (expected or cached_claim):

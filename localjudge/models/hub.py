@@ -48,7 +48,7 @@ def look_up(repo: str, name: str, revision: str | None) -> Listing:
 
 
 def cached_copy(repo: str, name: str, revision: str | None) -> tuple[Path, str | None] | None:
-    """The file in Hugging Face's cache, and the sha256 that the hub gave for it, if it shows."""
+    """Return the file in Hugging Face's cache, and the hub's sha256 for it if that is known."""
     found = try_to_load_from_cache(repo, name, revision=revision)
     if not isinstance(found, str):
         return None
@@ -58,7 +58,7 @@ def cached_copy(repo: str, name: str, revision: str | None) -> tuple[Path, str |
 
 
 def download(repo: str, name: str, listing: Listing, partial: Path) -> None:
-    """Complete `partial`. The library's own download would start again in a new process."""
+    """Download the rest of `partial`. huggingface_hub cannot resume in a new process."""
     url = hf_hub_url(repo, name, revision=listing.revision)
     partial.touch()
     fruitless = 0

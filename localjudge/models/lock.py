@@ -29,7 +29,7 @@ class Entry:
 
     @property
     def sha256(self) -> str | None:
-        """Of the GGUF. A converted one has none: its bytes depend on the converter's version."""
+        """The GGUF's hash. None for a converted one, whose bytes depend on the converter."""
         return None if self.convert else self.files[0].sha256
 
 

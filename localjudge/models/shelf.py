@@ -39,7 +39,7 @@ def pinned_hash(name: str) -> str | None:
 
 @contextmanager
 def workspace(name: str) -> Iterator[Path]:
-    """A folder for one model's unfinished files, which survives until the model is in place."""
+    """Lock and yield a folder for a model's unfinished files. It is removed only on success."""
     from filelock import FileLock, Timeout
 
     folder().mkdir(parents=True, exist_ok=True)

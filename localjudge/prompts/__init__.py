@@ -44,7 +44,7 @@ class Prompt:
 
 
 def missing_field(record: Record, rubric: Rubric, *, pairwise: bool = False) -> str | None:
-    """The field that the record would need to be graded, if it lacks one."""
+    """Return the field that the record would need to be graded, if it lacks one."""
     if pairwise and record.response_b is None:
         return "response_b"
     if rubric.reference == "required" and not has_reference(record):
@@ -55,7 +55,7 @@ def missing_field(record: Record, rubric: Rubric, *, pairwise: bool = False) -> 
 
 
 def fields_used(record: Record, rubric: Rubric) -> tuple[bool, bool]:
-    """Whether the reference and the context go in. Rubrics that agree share a long prefix."""
+    """Return whether the prompt holds the reference, and whether it holds the context."""
     return (
         rubric.reference != "never" and has_reference(record),
         rubric.context != "never" and has_context(record),
@@ -70,7 +70,7 @@ def render(
     pairwise: bool = False,
     template: str = TEMPLATE,
 ) -> Prompt:
-    """Raises MissingValueError if a user's template needs what the record lacks."""
+    """Return the prompt. Raises MissingValueError if a user's template needs an absent field."""
     with_reference, with_context = fields_used(record, rubric)
     fields: dict[str, Any] = {
         "instruction": record.instruction,
@@ -97,6 +97,7 @@ def render(
 
 
 def body(*, pairwise: bool, **fields: str | None) -> str:
+    """Return a built-in template, filled in."""
     return _template("pairwise.j2" if pairwise else "score.j2").render(fields)
 
 
@@ -105,6 +106,7 @@ def formatted_rubric(criteria: str, scores: Sequence[str]) -> str:
 
 
 def checked_template(source: str | None) -> str:
+    """Return a user's template if it is valid, or for None the name of the built-in ones."""
     if source is None:
         return TEMPLATE
     if not _variables(source):
@@ -113,6 +115,7 @@ def checked_template(source: str | None) -> str:
 
 
 def uses_rubric(template: str) -> bool:
+    """Return whether a template prints the rubric, and so needs one."""
     return template == TEMPLATE or bool(_variables(template) & {"rubric", "criteria", "scores"})
 
 
@@ -123,7 +126,7 @@ def _variables(source: str) -> set[str]:
 
 
 def _instruction_with_context(record: Record) -> str:
-    """The format has no section for context, so the passages go inside the instruction."""
+    """Return the instruction with the passages inside: the format has no section for them."""
     passages = "\n\n".join(passage for passage in record.context or () if passage.strip())
     rule = "-" * 21
     return (

@@ -19,7 +19,7 @@ _ENDING = re.compile(
 
 
 def find_verdict(text: str, answers: Sequence[str]) -> tuple[str, int] | None:
-    """The legal answer that ends the text, and its index there.
+    """Return the legal answer that ends the text, and its index there.
 
     Only the end counts, because feedback may quote a response that holds a verdict of its own.
     """
@@ -33,6 +33,6 @@ def find_verdict(text: str, answers: Sequence[str]) -> tuple[str, int] | None:
 
 
 def feedback_of(text: str) -> str:
-    """The text without the verdict that ends it."""
+    """Return the text without the verdict that ends it."""
     match = _ENDING.search(text)
     return (text[: match.start()] if match else text).strip()

@@ -21,7 +21,7 @@ _SYSTEM, _USER = "LOCALJUDGE-SYSTEM", "LOCALJUDGE-USER"
 
 
 def wrapper_from_template(chat_template: str, bos: str, eos: str) -> Wrapper:
-    """Run a GGUF's own template in the sandbox, on placeholders: it never sees a record."""
+    """Return the markup of a GGUF's chat template. It runs in a sandbox, and sees no record."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     sandbox = ImmutableSandboxedEnvironment(

@@ -30,6 +30,7 @@ class Selection:
 
 
 def select(*, wanted: bool = True, on_gpu: bool = False) -> Selection:
+    """Return the kernel to use on this machine, if any, and the reason."""
     if not wanted:
         return Selection(None, "the kernel was turned off")
     if on_gpu:
@@ -76,7 +77,7 @@ def built_libraries() -> list[Library]:
 
 
 def _self_check(library: Library) -> str | None:
-    """Give both operations to the kernel and to llama.cpp; then race them on the product."""
+    """Return why not to use the kernel, or None if it agrees with llama.cpp and is faster."""
     random = np.random.default_rng(0)
     weights = np.empty((515, 33), Q8_BLOCK)
     weights["scale"] = random.uniform(0.001, 0.01, weights.shape)

@@ -27,7 +27,7 @@ def is_x86() -> bool:
 
 
 def build(variant: str, folder: Path, extra_flags: Sequence[str] = ()) -> Path:
-    """Needs GCC or Clang. Raises OSError or CalledProcessError."""
+    """Compile with GCC or Clang, and return the library. Raises OSError or CalledProcessError."""
     compiler = shlex.split(os.environ.get("CC") or "cc")
     # Contraction is off so that both variants, and every compiler, round alike.
     flags = ["-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off"]

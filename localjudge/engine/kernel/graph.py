@@ -40,18 +40,18 @@ class Graph:
             call("free", arena, result=None)
 
     def product(self, weights: NDArray[Any], tokens: NDArray[np.float32]) -> None:
-        """`weights` are rows of Q8_BLOCK."""
+        """Add a matrix product. `weights` are rows of Q8_BLOCK."""
         self._add((len(tokens), len(weights)), "mul_mat", *map(self._tensor, (weights, tokens)))
 
     def attention(self, *queries_keys_values_mask: NDArray[Any], scale: float) -> None:
-        """The first three are by head, then token. The result is by token, then head."""
+        """Add attention. Q, K and V are by head, then token; the result by token, then head."""
         heads, tokens, width = queries_keys_values_mask[0].shape
         inputs = map(self._tensor, queries_keys_values_mask)
         numbers = map(c_float, (scale, 0, 0))
         self._add((tokens, heads, width), "flash_attn_ext", *inputs, *numbers)
 
     def task(self, function: c_void_p, data: c_void_p) -> None:
-        """A node that calls a C function on every thread."""
+        """Add a node that calls a C function on every thread."""
         every_thread = c_int(-1)
         no_inputs = (c_void_p(), c_int(0))
         size = [c_int64(1)] * 4
@@ -83,7 +83,7 @@ class Graph:
         return tensor
 
     def _arena(self, size: int) -> c_void_p:
-        """Each tensor has its own, so that a sanitizer sees any read past its end."""
+        """Allocate memory for one tensor alone, so that a sanitizer sees a read past its end."""
         overhead = call("tensor_overhead", result=c_size_t)
         self._arenas.append(call("init", _Arena(overhead + -(-size // 16) * 16, None, False)))
         return self._arenas[-1]
