@@ -1,12 +1,15 @@
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
 
 import localjudge
 from localjudge import InputError, Judge, LocalJudgeError, Record, Rubric, load_rubric
 from localjudge.engine import llama
+from localjudge.engine.generation import Generation
 from localjudge.engine.memory import plan_memory
 from localjudge.judge.grader import Grader
 from localjudge.judge.options import JudgeOptions
@@ -55,6 +58,119 @@ def test_threads_can_share_a_judge(dice):
     with Judge(dice) as judge, ThreadPoolExecutor(4) as pool:
         apart = results(pool.map(lambda record: judge.grade(record, "relevance"), RECORDS))
         assert apart == results(judge.stream(RECORDS, ["relevance"]))
+
+
+def in_background(work):
+    """A daemon, so that a stream that never ends fails its test and no more."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def stop(_):
+    raise TimeoutError("stop")
+
+
+@pytest.fixture
+def expected(dice):
+    with Judge(dice) as judge:
+        return results(judge.stream(RECORDS, "relevance"))
+
+
+def test_a_progress_that_raises_stops_only_its_own_stream(dice, expected):
+    judge, begun = Judge(dice), threading.Event()
+    grades = judge.stream(RECORDS, "relevance", progress=lambda _: begun.set())
+    other = in_background(lambda: results(grades))
+    assert begun.wait(60)
+    for _ in range(3):
+        with pytest.raises(TimeoutError, match="stop"):
+            list(judge.stream(RECORDS[:3], "honesty", progress=stop))
+    assert other.result(60) == expected
+    judge.close()
+
+
+def test_a_stream_outlives_an_engine_that_another_lost(dice, expected, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with Judge(dice) as judge:
+        grades = judge.stream(RECORDS, "relevance")
+        first = next(grades)
+        with monkeypatch.context() as patch:
+            patch.setattr(Generation, "advance", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                judge.grade(RECORDS[0], "honesty")
+        assert results([first, *grades]) == expected
+
+
+@pytest.mark.parametrize(
+    ("owner", "method"), [(Generation, "advance"), (llama.Context, "_compute")]
+)
+def test_an_abandoned_stream_may_be_collected_in_mid_step(
+    dice, expected, monkeypatch, owner, method
+):
+    judge, original = Judge(dice), getattr(owner, method)
+    abandoned = [judge.stream(RECORDS, "honesty")]
+    next(abandoned[0])
+    monkeypatch.setattr(owner, method, lambda *given: abandoned.clear() or original(*given))
+    assert in_background(lambda: results(judge.stream(RECORDS, "relevance"))).result(30) == expected
+    assert not abandoned
+    judge.close()
+
+
+@pytest.fixture
+def long_step(monkeypatch):
+    """Once `armed`, a batch lasts until it is `released`, or aborted."""
+    step = SimpleNamespace(**{name: threading.Event() for name in ("armed", "begun", "released")})
+    compute = llama.Context._compute
+
+    def slow_compute(context):
+        while step.armed.is_set() and not (context._aborting or step.released.wait(0.01)):
+            step.begun.set()
+        return compute(context)
+
+    monkeypatch.setattr(llama.Context, "_compute", slow_compute)
+    yield step
+    step.released.set()
+
+
+def test_a_stream_stops_during_a_long_step_of_another(dice, expected, long_step):
+    judge = Judge(dice)
+    grades = judge.stream(RECORDS, "relevance", progress=lambda _: long_step.armed.set())
+    other = in_background(lambda: results(grades))
+    assert long_step.begun.wait(60)
+    stopped = in_background(lambda: list(judge.stream(RECORDS, "honesty", progress=stop)))
+    assert str(stopped.exception(30)) == "stop"
+    long_step.released.set()
+    assert other.result(60) == expected
+    judge.close()
+
+
+def test_a_long_step_is_aborted_when_its_only_stream_stops(four, long_step):
+    def progress(done):
+        long_step.armed.set()
+        if long_step.begun.is_set():
+            stop(done)
+
+    judge = Judge(four)
+    stopped = in_background(lambda: list(judge.stream(RECORDS, "honesty", progress=progress)))
+    assert str(stopped.exception(30)) == "stop"
+    assert judge._grader.describe_engine() is None
+
+
+def test_closing_a_judge_ends_its_streams(dice):
+    with Judge(dice) as judge:
+        grades = judge.stream(RECORDS, "relevance")
+        next(grades)
+    with pytest.raises(LocalJudgeError, match="closed while it was grading"):
+        list(grades)
 
 
 def test_cached_samples_need_no_model(dice):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 CONTEXT_TOKENS = 8192
+STEP_SECONDS = 0.25
+"""The longest that an engine's `step` waits, so that its caller can show progress or stop."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Request:
     seed: int
     answers: Sequence[str]
     find_verdict: Callable[[str], tuple[str, int] | None]
-    """Gives the answer that ends a text, and its index there."""
+    """Returns the answer that ends a text, and its index there."""
     marker: str
     """Appended to a text with no verdict, after which only an answer may follow."""
     group: int = 0
@@ -92,10 +94,13 @@ class Engine(Protocol):
 
     def cancel(self, ticket: Ticket) -> None: ...
 
-    def step(self, tick: Callable[[], None]) -> None:
-        """Work for a while, calling `tick` often. After any exception, only `close` is safe."""
+    def step(self) -> None:
+        """Work for a moment. A longer job goes on in the background, until a later step.
+
+        After any exception, only `close` is safe.
+        """
 
     def describe(self) -> dict[str, Any]:
-        """Its settings and the work done so far, for the record of a run."""
+        """Return its settings and the work done so far, for the record of a run."""
 
     def close(self) -> None: ...

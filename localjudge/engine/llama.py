@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -15,6 +15,7 @@ import llama_cpp
 import llama_cpp.llama_cpp as lib
 import numpy as np
 
+from localjudge.engine import STEP_SECONDS
 from localjudge.engine.sampling import Floats
 from localjudge.engine.scheduler import Clear, Limits, Step
 from localjudge.engine.tokenizer import Marker, Vocabulary
@@ -24,7 +25,7 @@ VERSION = llama_cpp.__version__
 
 _LOG_ERROR = 4
 _GPU_DEVICE_TYPES = (1, 2)  # discrete, integrated
-_TICK_SECONDS = 0.25
+_WORKER_NAME = "llama.cpp"
 
 _errors: deque[str] = deque(maxlen=3)
 
@@ -55,7 +56,7 @@ def _interruptibly(call: Callable[[], Any]) -> Any:
     thread = threading.Thread(target=lambda: result.append(call()), daemon=True)
     thread.start()
     while thread.is_alive():
-        thread.join(_TICK_SECONDS)
+        thread.join(STEP_SECONDS)
     return result[0]
 
 
@@ -153,6 +154,11 @@ class Model:
         return Vocabulary(pieces, markers, frozenset(endings), bos, self.encode)  # type: ignore[arg-type]
 
 
+def on_compute_thread() -> bool:
+    """Return whether this is a thread on which a `Context` computes, and so cannot be closed."""
+    return threading.current_thread().name.startswith(_WORKER_NAME)
+
+
 class Accelerator(Protocol):
     """A ggml backend that works on llama.cpp's own threads, and only while it is active."""
 
@@ -190,7 +196,9 @@ class Context:
         self._vocabulary_size = len(model.vocabulary.pieces)
         # A step can take a minute. It runs on another thread, so that this one can show progress
         # and take Ctrl-C; always the same thread, because OpenMP keeps a pool for each.
-        self._worker = ThreadPoolExecutor(1, thread_name_prefix="llama.cpp")
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix=_WORKER_NAME)
+        self._status: Future[int] = Future()
+        self._output_indexes: list[int] = []
         self._aborting = False
         self._operations = self._operations_per_step = 0
         self._abort_callback = lib.ggml_abort_callback(self._after_operation)
@@ -202,30 +210,44 @@ class Context:
         lib.llama_batch_ext_free(self._batch)
         lib.llama_free(self._handle)
 
-    def run(self, step: Step, tick: Callable[[float], None] = lambda _: None) -> list[Floats]:
-        """The logits of the spans that want them, valid until the next step.
+    def run(self, step: Step) -> list[Floats]:
+        """Compute a step, and return its `logits`."""
+        self.start(step)
+        while not self.wait():
+            pass
+        return self.logits()
 
-        `tick` hears the share of the step that is done. After any exception, only `close` is safe.
-        """
+    def start(self, step: Step) -> None:
+        """Begin a step in the background. The last one must have finished."""
         for edit in step.edits:
             if isinstance(edit, Clear):
                 lib.llama_memory_seq_rm(self._memory, edit.slot, -1, -1)
             else:
                 lib.llama_memory_seq_cp(self._memory, edit.source, edit.target, 0, edit.length)
-        if not step.spans:
-            return []
-        outputs = self._fill_batch(step)
+        self._output_indexes = self._fill_batch(step)
         self._operations = 0
-        status = self._worker.submit(self._compute)
-        while not wait([status], _TICK_SECONDS).done:
-            tick(min(self._operations / max(self._operations_per_step, 1), 1.0))
-        if status.result() != 0:
+        self._status = self._worker.submit(self._compute if step.spans else lambda: 0)
+
+    def wait(self) -> bool:
+        """Wait a moment for the step, and return whether it has finished."""
+        if not wait([self._status], STEP_SECONDS).done:
+            return False
+        if self._status.result() != 0:
             raise _failure("compute a batch")
-        self._operations_per_step = self._operations
+        self._operations_per_step = self._operations or self._operations_per_step
+        return True
+
+    @property
+    def share_done(self) -> float:
+        """How much of the step has been computed, from 0 to 1."""
+        return min(self._operations / max(self._operations_per_step, 1), 1.0)
+
+    def logits(self) -> list[Floats]:
+        """Return the logits of the spans that want them. They are valid until the next step."""
         shape = (self._vocabulary_size,)
         return [
             np.ctypeslib.as_array(lib.llama_get_logits_ith(self._handle, index), shape)
-            for index in outputs
+            for index in self._output_indexes
         ]
 
     def _compute(self) -> int:

@@ -1,8 +1,8 @@
 """Continuous batching on llama.cpp: schedule, run, collect."""
 
+import threading
 import time
 import weakref
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +60,8 @@ class LocalEngine:
         self.scheduler = Scheduler(limits)
         self._jobs: dict[Sequence, _Job] = {}
         self._usual_output = float(USUAL_OUTPUT)
+        self._computing: Step | None = None
+        self._began = 0.0
         with ExitStack() as stack:
             model = llama.Model(path, gpu_layers=options.gpu_layers)
             stack.callback(model.close)
@@ -73,7 +75,7 @@ class LocalEngine:
             self._tokenizer = Tokenizer(model.vocabulary)
             self._warm_up()
             # Also when it is merely dropped, as in a notebook whose cell is run again.
-            self._release = weakref.finalize(self, stack.pop_all().close)
+            self._release = weakref.finalize(self, _free, stack.pop_all())
 
     def close(self) -> None:
         self._release()
@@ -101,33 +103,40 @@ class LocalEngine:
                 self._finish(sequence)
                 return
 
-    def step(self, tick: Callable[[], None] = lambda: None) -> None:
-        began = time.perf_counter()
-        step = self.scheduler.schedule()
-
-        def report(share_done: float) -> None:
-            for span in step.spans:
-                self._jobs[span.sequence].ticket.progress = _progress(span, share_done)
-            tick()
-
-        rows = self._context.run(step, report)
-        report(1.0)
-        asking = [span.sequence for span in step.spans if span.wants_logits]
-        for sequence, logits in zip(asking, rows, strict=True):
-            job = self._jobs[sequence]
-            outcome = job.ticket.outcome = job.generation.advance(logits)
-            if isinstance(outcome, Answer):
-                self._usual_output += (outcome.output_tokens - self._usual_output) / 16
-            if outcome:
-                self._finish(sequence)
-        self._work["steps"] += 1
-        self._work["tokens"] += sum(span.end - span.start for span in step.spans)
-        self._work["seconds"] += time.perf_counter() - began
+    def step(self) -> None:
+        if self._computing is None:
+            self._began = time.perf_counter()
+            self._computing = self.scheduler.schedule()
+            self._context.start(self._computing)
+        step, finished = self._computing, self._context.wait()
+        share_done = self._context.share_done
+        for span in step.spans:
+            if job := self._jobs.get(span.sequence):
+                job.ticket.progress = _progress(span, share_done)
+        if finished:
+            self._computing = None
+            self._sample(step)
+            self._work["steps"] += 1
+            self._work["tokens"] += sum(span.end - span.start for span in step.spans)
+            self._work["seconds"] += time.perf_counter() - self._began
 
     def describe(self) -> dict[str, Any]:
         calls = self._kernel.calls if self._kernel else None
         counts = {"preemptions": self.scheduler.preemptions, "kernel_calls": calls}
         return self._settings | self._work | counts
+
+    def _sample(self, step: Step) -> None:
+        """Choose the next token of each sequence that the step gave logits for."""
+        asking = [span.sequence for span in step.spans if span.wants_logits]
+        for sequence, logits in zip(asking, self._context.logits(), strict=True):
+            job = self._jobs.get(sequence)
+            if job is None:  # cancelled while the step was computed
+                continue
+            outcome = job.ticket.outcome = job.generation.advance(logits)
+            if isinstance(outcome, Answer):
+                self._usual_output += (outcome.output_tokens - self._usual_output) / 16
+            if outcome:
+                self._finish(sequence)
 
     def _finish(self, sequence: Sequence) -> None:
         del self._jobs[sequence]
@@ -138,6 +147,14 @@ class LocalEngine:
         probe = Sequence([0], 1, slot=0)
         self._context.run(Step(spans=[Span(probe, 0, 1, wants_logits=True)]))
         self._context.run(Step(edits=[Clear(0)]))
+
+
+def _free(resources: ExitStack) -> None:
+    # The garbage collector may call this on the thread that is computing with them.
+    if llama.on_compute_thread():
+        threading.Thread(target=resources.close).start()
+    else:
+        resources.close()
 
 
 def _progress(span: Span, share_done: float) -> float:

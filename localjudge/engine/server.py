@@ -3,7 +3,6 @@
 import re
 import threading
 from collections import deque
-from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -11,6 +10,7 @@ from typing import Any
 
 from localjudge.engine import (
     CONTEXT_TOKENS,
+    STEP_SECONDS,
     Answer,
     Failure,
     Outcome,
@@ -73,14 +73,13 @@ class ServerEngine:
     def cancel(self, ticket: Ticket) -> None:
         self._waiting = deque(entry for entry in self._waiting if entry[0] is not ticket)
 
-    def step(self, tick: Callable[[], None]) -> None:
+    def step(self) -> None:
         while self._waiting and self._in_flight < self._concurrency:
             self._in_flight += 1
             # Daemons, so that a run that is stopped need not wait for the server.
             threading.Thread(target=self._work, args=self._waiting.popleft(), daemon=True).start()
-        tick()
         with suppress(Empty):
-            ticket, outcome = self._finished.get(timeout=0.25)
+            ticket, outcome = self._finished.get(timeout=STEP_SECONDS)
             self._in_flight -= 1
             if isinstance(outcome, Exception):
                 raise outcome

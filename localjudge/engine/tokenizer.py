@@ -58,7 +58,7 @@ class Tokenizer:
         return tokens if bos is None or tokens[:1] == [bos] else [bos, *tokens]
 
     def spellings(self, answers: Sequence[str], like: bytes = b"") -> dict[int, str]:
-        """Return the tokens that spell an answer: alone, padded, or in place of the NUL in `like`."""
+        """Return the tokens that spell an answer: alone, padded, or as the NUL in `like`."""
         key = tuple(answers)
         if key not in self._bare:
             legal = {answer.encode(): answer for answer in answers}

@@ -6,7 +6,6 @@ Only prompts and answers travel, so reuse, the queue and the store work as on on
 import logging
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -77,10 +76,9 @@ class ClusterEngine:
     def cancel(self, ticket: Ticket) -> None:
         self._unsent = [entry for entry in self._unsent if entry[0] is not ticket]
 
-    def step(self, tick: Callable[[], None]) -> None:
+    def step(self) -> None:
         if self._unsent and self.has_room:  # with room to spare, nothing more is coming
             self._send(parts=max(self._workers - len(self._sent), 1))
-        tick()
         time.sleep(_POLL_SECONDS)
         for future in [future for future in self._sent if future.done()]:
             for ticket, outcome in zip(self._sent[future], self._outcomes(future), strict=True):
@@ -167,7 +165,7 @@ def _answer(setup: WorkerSetup, chunk: _Chunk) -> list[Outcome | None]:
                 )
             tickets = [_engines[setup].submit(request) for request in chunk.requests]
             while not all(ticket.outcome for ticket in tickets):
-                _engines[setup].step(lambda: None)
+                _engines[setup].step()
         except BaseException:
             _unload()
             raise

@@ -12,8 +12,9 @@ from localjudge.judge.backends import choose_backend
 from localjudge.judge.estimate import WorkEstimate, estimate_work
 from localjudge.judge.identity import Identity
 from localjudge.judge.options import JudgeOptions
+from localjudge.judge.shared_engine import SharedEngine
 from localjudge.judge.speeds import Speed
-from localjudge.judge.streaming import LazyEngine, SampleCache, Stream
+from localjudge.judge.streaming import SampleCache, Stream
 from localjudge.judge.tasks import Task, tasks_for
 from localjudge.records import Grade, Record
 from localjudge.rubrics import IN_TEMPLATE, Rubric
@@ -38,7 +39,7 @@ class Grader:
             name=backend.name,
             notice=backend.notice,
         )
-        self._engine = LazyEngine(lambda: backend.open(sampling))
+        self._engine = SharedEngine(lambda: backend.open(sampling))
 
     def __enter__(self) -> Self:
         return self

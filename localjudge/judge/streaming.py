@@ -1,16 +1,16 @@
 """Drive tasks through an engine, as many at once as it has room for."""
 
-import threading
 from collections.abc import Callable, Generator, Iterable
 from typing import Protocol
 
-from localjudge.engine import Answer, Engine, Ticket
+from localjudge.engine import Answer
 from localjudge.errors import LocalJudgeError
+from localjudge.judge.shared_engine import Job, SharedEngine
 from localjudge.judge.tasks import Task, sample_of
 from localjudge.records import Grade, Sample
 
 # Duplicates wait for a sample without filling the engine, so their number needs its own limit.
-_MOST_TASKS = 4096
+_MAX_TASKS = 4096
 
 
 class SampleCache(Protocol):
@@ -21,39 +21,21 @@ class SampleCache(Protocol):
     def __setitem__(self, key: str, sample: Sample, /) -> None: ...
 
 
-class LazyEngine:
-    """Opened when first needed. Streams share it, from one thread or many, by holding `lock`."""
-
-    def __init__(self, open_engine: Callable[[], Engine]) -> None:
-        self._open = open_engine
-        self.current: Engine | None = None
-        self.lock = threading.RLock()
-
-    def get(self) -> Engine:
-        with self.lock:
-            self.current = self.current or self._open()
-            return self.current
-
-    def close(self) -> None:
-        with self.lock:
-            engine, self.current = self.current, None
-            if engine:
-                engine.close()
-
-
 class Stream:
+    """One caller's tasks. Its end, by an exception or otherwise, leaves other streams running."""
+
     def __init__(
         self,
-        shared: LazyEngine,
+        engine: SharedEngine,
         cache: SampleCache | None,
         progress: Callable[[float], None] | None,
     ) -> None:
-        self._shared, self._cache, self._progress = shared, cache, progress
-        self._engine: Engine | None = None
+        self._engine, self._cache, self._progress = engine, cache, progress
         self._tasks: list[Task] = []
-        self._tickets: dict[str, Ticket] = {}
+        self._jobs: dict[str, Job] = {}
 
     def grades(self, tasks: Iterable[Task]) -> Generator[Grade, None, None]:
+        """Yield each task's grade as it finishes."""
         try:
             for task in tasks:
                 self._start(task)
@@ -66,57 +48,63 @@ class Stream:
             while self._tasks:
                 yield from self._step()
         finally:
-            with self._shared.lock:
-                if self._engine and self._engine is self._shared.current:
-                    for ticket in self._tickets.values():
-                        self._engine.cancel(ticket)
+            # The garbage collector may run this on any thread, in the middle of a step.
+            # So it must neither take a lock nor touch the engine.
+            self._cancel_jobs()
 
     def _has_room(self) -> bool:
-        return len(self._tasks) < _MOST_TASKS and self._live_engine().has_room
-
-    def _live_engine(self) -> Engine:
-        if self._tickets and self._engine is not self._shared.current:
-            raise LocalJudgeError("The judge was closed while it was grading.")
-        self._engine = self._shared.get()
-        return self._engine
+        return len(self._tasks) < _MAX_TASKS and self._engine.has_room
 
     def _start(self, task: Task) -> None:
         for key, request in task.requests.items():
-            if key in self._tickets:
+            if key in self._jobs:
                 continue
             if self._cache is not None and (sample := self._cache.get(key)):
                 task.results[key] = sample
                 continue
-            with self._shared.lock:
-                self._tickets[key] = self._live_engine().submit(request)
+            self._jobs[key] = job = Job(request)
+            self._engine.submit(job)
             task.generated = True
 
     def _step(self) -> Generator[Grade, None, None]:
-        with self._shared.lock:
-            engine = self._live_engine()
-            if not any(ticket.outcome for ticket in self._tickets.values()):
-                try:
-                    engine.step(self._tick)
-                except BaseException:
-                    self._shared.close()  # the cache is in an unknown state
-                    raise
-        for key, ticket in list(self._tickets.items()):
-            if outcome := ticket.outcome:
-                del self._tickets[key]
+        if not any(job.ticket.outcome for job in self._jobs.values()):
+            if any(job.cancelled for job in self._jobs.values()):
+                raise LocalJudgeError("The judge was closed while it was grading.")
+            self._engine.step()
+        self._collect_results()
+        for task in [task for task in self._tasks if task.complete]:
+            self._tasks.remove(task)
+            yield task.grade()
+        self._report_progress()
+
+    def _collect_results(self) -> None:
+        for key, job in list(self._jobs.items()):
+            if outcome := job.ticket.outcome:
+                del self._jobs[key]
                 result = sample_of(outcome) if isinstance(outcome, Answer) else outcome
                 if self._cache is not None and isinstance(result, Sample):
                     self._cache[key] = result
                 for task in self._tasks:
                     if key in task.requests:
                         task.results[key] = result
-        for task in [task for task in self._tasks if task.complete]:
-            self._tasks.remove(task)
-            yield task.grade()
 
-    def _tick(self) -> None:
-        if self._progress:
+    def _report_progress(self) -> None:
+        if not self._progress:
+            return
+        try:
             self._progress(sum(self._share_done(task) for task in self._tasks))
+        except BaseException:
+            # This is how a caller stops a run. A batch may have a minute to go, for nobody.
+            self._cancel_jobs()
+            self._engine.close_if_unused()
+            raise
 
     def _share_done(self, task: Task) -> float:
-        done = [1 if key in task.results else self._tickets[key].progress for key in task.requests]
-        return sum(done) / len(done)
+        shares = [
+            1 if key in task.results else self._jobs[key].ticket.progress for key in task.requests
+        ]
+        return sum(shares) / len(shares)
+
+    def _cancel_jobs(self) -> None:
+        for job in self._jobs.values():
+            job.cancelled = True
