@@ -10,7 +10,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
-import gguf
 import numpy as np
 import pytest
 import tomlkit
@@ -18,7 +17,7 @@ import tomlkit
 from localjudge import LocalJudgeError, models
 from localjudge.engine import llama
 from localjudge.engine.scheduler import Limits, Sequence, Span, Step
-from localjudge.models import facts, header, lock, shelf
+from localjudge.models import facts, lock, shelf
 from tests import helpers
 from tests.helpers import EXAMPLE, ROOT, finish, query, start, wait_until
 
@@ -256,11 +255,37 @@ def test_the_converted_smoke_model_knows_english(smoke):
     model.close()
 
 
-def test_the_header_is_read_as_the_gguf_package_reads_it(tiny):
-    fields = gguf.GGUFReader(tiny).fields
-    theirs = {name: one.contents() for name, one in fields.items() if not name.startswith("GGUF.")}
-    assert header.read_header(tiny) == theirs
-    for kind, size in header._TYPE_SIZES.items():
-        block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-        assert size == 256 // block * block_bytes
+def test_the_header_gives_the_facts(tiny, smoke):
     assert facts.facts_of(tiny).bytes_per_cell == 2 * 2 * 2 * 64 * 2  # layers, heads, K and V, f16
+    found = facts.facts_of(smoke)
+    assert (found.bos_text, found.eos_text) == ("<|im_start|>", "<|im_end|>")
+    assert "SmolLM2" in found.title
+    assert "add_generation_prompt" in found.chat_template
+
+
+def overwritten(model, after, skip, new):
+    """A copy of a model, with new bytes at some distance after a name in its header."""
+    data = model.read_bytes()
+    at = data.index(after) + len(after) + skip
+    Path("m.gguf").write_bytes(data[:at] + new + data[at + len(new) :])
+    return Path("m.gguf")
+
+
+@pytest.mark.parametrize(
+    ("after", "skip"),
+    [(b"GGUF", 4), (b"GGUF", 12), (b"general.architecture", 4), (b"tokenizer.ggml.scores", 8)],
+)
+def test_an_absurd_count_in_the_header_is_damage(four, after, skip):
+    with pytest.raises(LocalJudgeError, match="truncated or damaged"):
+        models.resolve(overwritten(four, after, skip, (2**60).to_bytes(8, "little")))
+
+
+def test_a_type_of_tensor_that_is_new_to_gguf_is_left_to_llama_cpp(four):
+    assert models.resolve(overwritten(four, b"blk.0.attn_norm.weight", 12, b"\xf0"))
+
+
+def test_a_remembered_model_needs_no_header(four):
+    models.resolve(four)
+    program = f"import sys, localjudge; localjudge.Judge({str(four)!r}); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True, cwd=ROOT)
+    assert "gguf" not in imported.split()

@@ -5,11 +5,9 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from localjudge.errors import InputError, LocalJudgeError
+from localjudge.errors import InputError
 from localjudge.hashing import hash_value
-from localjudge.models.header import DamagedError, read_header
 from localjudge.system.files import home, replacing
 from localjudge.system.progress import Progress
 
@@ -44,15 +42,9 @@ def remember(path: Path, facts: Facts) -> Facts:
 
 def read_facts(path: Path, sha256: str | None = None) -> Facts:
     """Refuses what is not a whole GGUF. Pass `sha256` if the file has just been hashed."""
-    with path.open("rb") as stream:
-        if stream.read(4) != b"GGUF":
-            raise LocalJudgeError(f"{path} is not a GGUF model.")
-    try:
-        header = _describe(read_header(path))
-    except (DamagedError, LookupError, TypeError, ValueError) as error:
-        raise LocalJudgeError(
-            f"{path} is truncated or damaged: it lacks what its header promises. Fetch it again."
-        ) from error
+    from localjudge.models.header import read_header
+
+    header = read_header(path)
     return Facts(sha256=sha256 or hash_file(path), **header)
 
 
@@ -63,30 +55,6 @@ def hash_file(path: Path) -> str:
             digest.update(chunk)
             progress.show(stream.tell())
     return digest.hexdigest()
-
-
-def _describe(fields: dict[str, Any]) -> dict[str, Any]:
-    def size(key: str, default: int = 0) -> int:
-        found = fields.get(f"{fields.get('general.architecture')}.{key}", default)
-        return int(max(found) if isinstance(found, list) else found)
-
-    def token_text(role: str) -> str:
-        token = fields.get(f"tokenizer.ggml.{role}_token_id")
-        return "" if token is None else str(fields["tokenizer.ggml.tokens"][token])
-
-    heads = size("attention.head_count") or 1
-    head_width = size("embedding_length") // heads
-    pair_width = size("attention.key_length", head_width) + size(
-        "attention.value_length", head_width
-    )
-    halves_per_layer = size("attention.head_count_kv", heads) * pair_width
-    return {
-        "title": fields.get("general.name", ""),
-        "chat_template": fields.get("tokenizer.chat_template", ""),
-        "bos_text": token_text("bos"),
-        "eos_text": token_text("eos"),
-        "bytes_per_cell": 2 * size("block_count") * halves_per_layer,
-    }
 
 
 def _stamp(path: Path) -> list[int]:

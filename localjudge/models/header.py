@@ -1,92 +1,85 @@
-"""A GGUF's header.
+"""What a GGUF's header says of its model. Slow to import, and slow over a large vocabulary."""
 
-The gguf package takes seconds over a vocabulary, and imports whatever optional packages it finds,
-some of which open a socket as they load.
-"""
-
-import math
-import os
-import struct
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-_NUMBERS = {
-    0: "B",
-    1: "b",
-    2: "H",
-    3: "h",
-    4: "I",
-    5: "i",
-    6: "f",
-    7: "?",
-    10: "Q",
-    11: "q",
-    12: "d",
-}
-_STRING, _ARRAY = 8, 9
-# Bytes for 256 weights, by tensor type. llama.cpp itself notices if one of another type is short.
-_TYPE_SIZES = {
-    0: 1024,
-    1: 512,
-    2: 144,
-    3: 160,
-    6: 176,
-    7: 192,
-    8: 272,
-    12: 144,
-    13: 176,
-    14: 210,
-    30: 512,
-}
+import numpy as np
+
+from localjudge.errors import LocalJudgeError
 
 
-class DamagedError(Exception):
-    """The file lacks what its header promises."""
+@contextmanager
+def _hidden(package: str) -> Iterator[None]:
+    """Make a package seem not to be installed, unless it has been imported already."""
+    sys.modules.setdefault(package, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if sys.modules[package] is None:
+            del sys.modules[package]
+
+
+# gguf imports this if it can. We do not use it, and it opens a socket as it loads.
+with _hidden("mistral_common"):
+    import gguf
+
+# Four times the longest list of merges in a known model.
+_MAX_ARRAY_LENGTH = 1 << 21
 
 
 def read_header(path: Path) -> dict[str, Any]:
-    """Its keys and values, once it is known that the tensors are all there."""
+    """Return the fields of `Facts` that the header gives. Refuses what is not a whole GGUF."""
     with path.open("rb") as stream:
-        reader = _Reader(stream)
-        reader.take(4)  # the magic
-        _version, tensors, keys = reader.unpack("IQQ")
-        fields = {reader.text(): reader.value(*reader.unpack("I")) for _ in range(keys)}
-        data_size = max((reader.end_of_tensor() for _ in range(tensors)), default=0)
-        padding = -stream.tell() % (fields.get("general.alignment") or 32)
-        if padding + data_size > reader.left:
-            raise DamagedError
-    return fields
+        if stream.read(4) != b"GGUF":
+            raise LocalJudgeError(f"{path} is not a GGUF model.")
+    try:
+        return _describe(_Reader(path).fields)
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise LocalJudgeError(
+            f"{path} is truncated or damaged: it lacks what its header promises. Fetch it again."
+        ) from error
 
 
-class _Reader:
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.left = os.fstat(stream.fileno()).st_size
+class _Reader(gguf.GGUFReader):
+    def _get_field_parts(self, orig_offs: int, raw_type: int) -> Any:
+        self.data = np.asarray(self.data)  # type: ignore[assignment]  # a memmap is slow to slice
+        # gguf believes any length, and would read on past the file's end until memory ran out.
+        is_array = raw_type == gguf.GGUFValueType.ARRAY
+        if is_array and self._get(orig_offs + 4, np.uint64)[0] > _MAX_ARRAY_LENGTH:
+            raise ValueError("an array is too long")
+        return super()._get_field_parts(orig_offs, raw_type)
 
-    def take(self, size: int) -> bytes:
-        if size > min(self.left, 1 << 28):
-            raise DamagedError
-        self.left -= size
-        return self._stream.read(size)
+    def _build_tensors(self, start_offs: int, fields: list[gguf.ReaderField]) -> None:
+        # llama.cpp may know types of tensor that gguf does not yet, and it checks those itself.
+        known = [field for field in fields if field.parts[4][0] in gguf.GGML_QUANT_SIZES]
+        super()._build_tensors(start_offs, known)
 
-    def unpack(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack("<" + layout, self.take(struct.calcsize("<" + layout)))
 
-    def text(self) -> str:
-        return self.take(*self.unpack("Q")).decode(errors="replace")
+def _describe(fields: dict[str, gguf.ReaderField]) -> dict[str, Any]:
+    def text(key: str, index: int = 0) -> str:
+        field = fields.get(key)  # `contents` would refuse text that is not UTF-8
+        return field.parts[field.data[index]].tobytes().decode(errors="replace") if field else ""
 
-    def value(self, kind: int) -> Any:
-        if kind in _NUMBERS:
-            return self.unpack(_NUMBERS[kind])[0]
-        if kind == _STRING:
-            return self.text()
-        item_kind, count = self.unpack("IQ")
-        if kind != _ARRAY or item_kind == _ARRAY or count > 1 << 24:
-            raise DamagedError
-        return [self.value(item_kind) for _ in range(count)]
+    def size(key: str, default: int = 0) -> int:
+        field = fields.get(f"{text('general.architecture')}.{key}")
+        return int(np.max(field.contents())) if field else default  # some have one for each layer
 
-    def end_of_tensor(self) -> int:
-        self.text()
-        (dimensions,) = self.unpack("I")
-        *shape, kind, offset = self.unpack(f"{dimensions}QIQ")
-        return int(offset + math.prod(shape) * _TYPE_SIZES.get(kind, 0) // 256)
+    def token_text(role: str) -> str:
+        field = fields.get(f"tokenizer.ggml.{role}_token_id")
+        return text("tokenizer.ggml.tokens", field.contents()) if field else ""
+
+    heads = size("attention.head_count") or 1
+    head_width = size("embedding_length") // heads
+    key_width = size("attention.key_length", head_width)
+    value_width = size("attention.value_length", head_width)
+    floats_per_layer = size("attention.head_count_kv", heads) * (key_width + value_width)
+    return {
+        "title": text("general.name"),
+        "chat_template": text("tokenizer.chat_template"),
+        "bos_text": token_text("bos"),
+        "eos_text": token_text("eos"),
+        "bytes_per_cell": 2 * size("block_count") * floats_per_layer,
+    }
