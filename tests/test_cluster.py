@@ -1,6 +1,7 @@
 """A real Dask scheduler and workers, on loopback."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 import distributed
 import pytest
 
-from localjudge import Judge, Record, models
+from localjudge import Judge, LocalJudgeError, Record, models
+from localjudge.engine import Options, Sampling
 from localjudge.judge import cluster
 from tests.helpers import count, free_port, query, rows, start, terse, wait_until, write_jsonl
 
@@ -87,6 +89,17 @@ def test_chunks_and_a_worker_with_another_model(run, dask, dice, four, monkeypat
         "grade", write_jsonl("a.jsonl", rows(1)), "--model", "mine", "--cluster", address, code=1
     ).err
     assert "is refused: its mine has a different hash" in error
+
+
+def test_a_worker_loads_only_the_weights_that_it_checked(four, dice, monkeypatch):
+    path, checked = Path(shutil.copy(four, "m.gguf")), cluster._checked_model
+    sha256 = models.resolve(path).facts.sha256
+    setup = cluster.WorkerSetup(str(path), sha256, Sampling(), Options())
+    monkeypatch.setattr(
+        cluster, "_checked_model", lambda setup: (checked(setup), shutil.copy(dice, path))[0]
+    )
+    with pytest.raises(LocalJudgeError, match="has changed"):
+        cluster._answer(setup, cluster._Chunk([]))
 
 
 def spy_on(submit, sizes):

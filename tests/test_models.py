@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 import tomlkit
 
-from localjudge import LocalJudgeError, models
+from devtools import ggufs
+from localjudge import Judge, LocalJudgeError, Record, models
 from localjudge.engine import llama
 from localjudge.engine.scheduler import Limits, Sequence, Span, Step
 from localjudge.models import facts, lock, shelf
@@ -205,6 +206,95 @@ def test_a_file_is_hashed_once_until_it_changes(four, monkeypatch):
     assert (models.resolve(path).facts.sha256, len(hashed)) == (first, 1)
     path.write_bytes(path.read_bytes()[:-1] + b"x")
     assert models.resolve(path).facts.sha256 != first
+
+
+RECORD = Record(instruction="Q?", response="A.")
+
+
+@pytest.fixture
+def swap(tmp_path):
+    """Makes m.gguf, which gives 4. The function overwrites it with one of its size that gives 1."""
+
+    def always(score, name):
+        text = f"[RESULT] {score}"
+        return ggufs.scripted(tmp_path / name, {ggufs.START: {text: 1}, text: {ggufs.END: 1}})
+
+    model, other = always(4, "m.gguf"), always(1, "other.gguf")
+    before = model.stat()
+
+    def swap():
+        model.write_bytes(other.read_bytes())
+        os.utime(model, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` may leave it
+
+    return swap
+
+
+def test_a_remembered_hash_does_not_outlive_an_overwrite_that_keeps_the_time(swap):
+    first = models.resolve("m.gguf").facts.sha256
+    swap()
+    assert models.resolve("m.gguf").facts.sha256 != first
+
+
+def test_a_change_while_hashing_is_not_remembered(swap, monkeypatch):
+    honest = facts.hash_file
+    with monkeypatch.context() as patch, pytest.raises(LocalJudgeError, match="has changed"):
+        patch.setattr(facts, "hash_file", lambda path: (honest(path), swap())[0])
+        models.resolve("m.gguf")
+    assert models.resolve("m.gguf").facts.sha256 == honest(Path("other.gguf"))
+
+
+def test_a_change_while_adding_is_not_remembered(swap, monkeypatch):
+    honest = shelf.link_or_copy
+    monkeypatch.setattr(shelf, "link_or_copy", lambda *paths: swap() or honest(*paths))
+    models.add("mine", Path("m.gguf"))
+    with pytest.raises(LocalJudgeError, match="pinned"):
+        models.resolve("mine")
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_a_model_that_changed_since_hashing_is_refused(swap, reopened):
+    judge, cache = Judge("m.gguf"), {}
+    if reopened:
+        assert judge.grade(RECORD, "relevance").score == 4
+        judge.close()
+    swap()
+    with pytest.raises(LocalJudgeError, match="has changed since it was hashed"):
+        list(judge.stream([RECORD], "relevance", cache=cache))
+    assert cache == {}
+
+
+def test_a_model_that_changes_while_loading_is_refused(swap, monkeypatch):
+    load = llama.Model
+    monkeypatch.setattr(llama, "Model", lambda *given, **named: swap() or load(*given, **named))
+    with pytest.raises(LocalJudgeError, match="has changed while it was being loaded"):
+        Judge("m.gguf").grade(RECORD, "relevance")
+
+
+def test_a_touched_model_is_the_same_judge_and_a_deleted_one_is_named(swap):
+    with Judge("m.gguf") as judge:
+        Path("m.gguf").touch()
+        assert judge.grade(RECORD, "relevance").score == 4
+    Path("m.gguf").unlink()
+    with pytest.raises(LocalJudgeError, match=r"Cannot read the model .*m\.gguf"):
+        judge.grade(RECORD, "relevance")
+
+
+@pytest.mark.parametrize("size", [None, 0], ids=["overwritten", "truncated"])
+def test_loaded_weights_outlive_their_file(four, size):
+    shutil.copy(four, "m.gguf")
+    # In a process of its own, since reading a truncated mapping kills it.
+    program = f"""
+import os, localjudge
+record = localjudge.Record(instruction="Q?", response="A.")
+with localjudge.Judge("m.gguf", max_tokens=9) as judge:
+    judge.grade(record, "relevance")
+    size = os.path.getsize("m.gguf") if {size} is None else {size}
+    with open("m.gguf", "wb") as model:
+        model.write(bytes(size))
+    print(judge.grade(record, "honesty").feedback)
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, "Fine.\n")
 
 
 def test_add_list_and_verify(run, four, dice):

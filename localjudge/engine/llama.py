@@ -103,6 +103,10 @@ class Model:
         params = lib.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
         params.vocab_only = vocabulary_only
+        # A mapped file would change under us if it were overwritten, and kill the process with
+        # SIGBUS if it were truncated. So the weights are read into our own memory.
+        params.load_mode = lib.LLAMA_LOAD_MODE_NONE
+        params.lazy_mode = lib.LLAMA_LAZY_MODE_OFF
         self.on_gpu = gpu_layers != 0
         handle = _interruptibly(lambda: lib.llama_model_load_from_file(bytes(path), params))
         if not handle:

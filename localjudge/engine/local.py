@@ -30,18 +30,18 @@ class _Job:
 
 
 def open_engine(
-    path: Path, sampling: Sampling, options: Options, *, bytes_per_cell: int
+    path: Path, sampling: Sampling, options: Options, *, bytes_per_token: int
 ) -> "LocalEngine":
     """Load a model, with a cache sized for this machine's free memory."""
-    cache_tokens = memory_for(path, options, bytes_per_cell).cache_tokens
+    cache_tokens = memory_for(path, options, bytes_per_token).cache_tokens
     return LocalEngine(path, sampling, Limits(cache_tokens, SLOTS, BATCH_TOKENS), options)
 
 
-def memory_for(path: Path, options: Options, bytes_per_cell: int) -> MemoryPlan:
+def memory_for(path: Path, options: Options, bytes_per_token: int) -> MemoryPlan:
     """Return the memory that an engine would take now, or raise if too little is free."""
     # What is offloaded takes the GPU's memory, and llama.cpp says so if that runs out.
     weights = 0 if options.gpu_layers else path.stat().st_size
-    return plan_memory(weights, bytes_per_cell, machine.available_memory())
+    return plan_memory(weights, bytes_per_token, machine.available_memory())
 
 
 class LocalEngine:

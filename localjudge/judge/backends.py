@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from localjudge import models
 from localjudge.engine import Engine, Options, Sampling
 from localjudge.errors import InputError
+from localjudge.judge.loading import load_engine
 from localjudge.judge.options import JudgeOptions
 from localjudge.prompts.wrapper import MISTRAL, Wrapper, wrapper_from_template
 from localjudge.system.network import require_loopback
@@ -48,9 +49,7 @@ def choose_backend(judge: JudgeOptions) -> Backend:
     found = models.resolve(name, offline=offline)
 
     def open_here(sampling: Sampling) -> Engine:
-        from localjudge.engine.local import open_engine
-
-        return open_engine(found.path, sampling, options, bytes_per_cell=found.facts.bytes_per_cell)
+        return load_engine(found, sampling, options)
 
     def open_on_workers(sampling: Sampling) -> Engine:
         from localjudge.judge.cluster import ClusterEngine, WorkerSetup

@@ -15,6 +15,7 @@ from typing import Any
 from localjudge import models
 from localjudge.engine import Engine, Failure, Options, Outcome, Request, Sampling, Ticket
 from localjudge.errors import LocalJudgeError, missing_extra
+from localjudge.judge.loading import load_engine
 from localjudge.system.progress import count_of, notice
 
 try:
@@ -152,17 +153,12 @@ def _checked_model(setup: WorkerSetup) -> models.Model:
 
 
 def _answer(setup: WorkerSetup, chunk: _Chunk) -> list[Outcome | None]:
-    from localjudge.engine.local import open_engine
-
     with _one_chunk_at_a_time:
         try:
             if setup not in _engines:
                 _unload()
                 model = _checked_model(setup)  # again, for a worker that has joined since
-                size = model.facts.bytes_per_cell
-                _engines[setup] = open_engine(
-                    model.path, setup.sampling, setup.options, bytes_per_cell=size
-                )
+                _engines[setup] = load_engine(model, setup.sampling, setup.options)
             tickets = [_engines[setup].submit(request) for request in chunk.requests]
             while not all(ticket.outcome for ticket in tickets):
                 _engines[setup].step()

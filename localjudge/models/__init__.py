@@ -7,7 +7,7 @@ from pathlib import Path
 
 from localjudge.errors import InputError, LocalJudgeError
 from localjudge.models import shelf
-from localjudge.models.facts import Facts, facts_of, hash_file, read_facts
+from localjudge.models.facts import Facts, facts_of, forget, hash_file, read_facts
 from localjudge.models.lock import Entry, read_lock
 
 DEFAULT = "prometheus-7b"
@@ -106,7 +106,10 @@ def add(name: str, source: Path) -> Path:
 def is_intact(name: str) -> bool:
     """Hash the whole file again, and return whether it has the hash that it is pinned to."""
     path = shelf.path_of(name)
-    return path.exists() and hash_file(path) == expected_hash(name)
+    intact = path.exists() and hash_file(path) == expected_hash(name)
+    if not intact:
+        forget(path)  # a failing disk changes the bytes, and leaves the times alone
+    return intact
 
 
 def repair_advice(name: str) -> str:

@@ -3,49 +3,82 @@
 import contextlib
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+import time
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from localjudge.errors import InputError
+from localjudge.errors import InputError, LocalJudgeError
 from localjudge.hashing import hash_value
 from localjudge.system.files import home, replacing
 from localjudge.system.progress import Progress
+
+# How long a file's times may stand still while it is written: FAT's step, and a kernel tick.
+_COARSE_CLOCK_SECONDS = 2.0
+_FINE_CLOCK_SECONDS = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
     sha256: str
+    stamp: str
+    """What `stamp_of` gave for the file when it had this hash."""
     title: str
     chat_template: str
     bos_text: str
     eos_text: str
     bytes_per_cell: int
-    """What one token takes in the cache."""
+    """What one token takes in the KV cache."""
 
 
 def facts_of(path: Path) -> Facts:
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        remembered = json.loads(_note_path(path).read_text(encoding="utf-8"))
-        if remembered["stamp"] == _stamp(path):
-            return Facts(**remembered["facts"])
-    return remember(path, read_facts(path))
-
-
-def remember(path: Path, facts: Facts) -> Facts:
-    note = _note_path(path)
-    with contextlib.suppress(OSError, InputError):  # a read-only home only costs time
-        note.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(note) as stream:
-            json.dump({"stamp": _stamp(path), "facts": asdict(facts)}, stream)
+    """Return a file's facts: those remembered if it is unchanged, or else read and hashed now."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        remembered = Facts(**json.loads(_cache_path(path).read_bytes()))
+        if remembered.stamp == stamp_of(path):
+            return remembered
+    facts = read_facts(path)
+    _remember(path, facts)
     return facts
 
 
 def read_facts(path: Path, sha256: str | None = None) -> Facts:
-    """Refuses what is not a whole GGUF. Pass `sha256` if the file has just been hashed."""
-    from localjudge.models.header import read_header
+    """Read a file, and hash it unless given `sha256`. Refuses a damaged or changing one."""
+    from localjudge.models.header import read_header  # slow to import
 
+    stamp = stamp_of(path)
     header = read_header(path)
-    return Facts(sha256=sha256 or hash_file(path), **header)
+    facts = Facts(sha256=sha256 or hash_file(path), stamp=stamp, **header)
+    if stamp_of(path) != stamp:
+        raise LocalJudgeError(f"{path} has changed while it was being hashed. Try again.")
+    return facts
+
+
+def check_again(path: Path, facts: Facts) -> None:
+    """Hash a file that was linked, copied or moved, and remember its facts if they still hold."""
+    stamp = stamp_of(path)
+    if hash_file(path) == facts.sha256 and stamp_of(path) == stamp:
+        _remember(path, replace(facts, stamp=stamp))
+
+
+def forget(path: Path) -> None:
+    """Drop what is remembered of a file."""
+    with contextlib.suppress(OSError):
+        _cache_path(path).unlink()
+
+
+def stamp_of(path: Path) -> str:
+    """Return a value that changes whenever the file is written or replaced."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise LocalJudgeError(f"Cannot read the model {path}: {error.strerror}.") from error
+    # A second write within one tick of the clock would leave the same times. Let that tick pass.
+    tick = _FINE_CLOCK_SECONDS if status.st_ctime_ns % 10**9 else _COARSE_CLOCK_SECONDS
+    age = time.time() - status.st_ctime
+    if abs(age) < tick:
+        time.sleep(tick - age)
+    # `cp -p` and rsync put the modification time back. Nothing can put ctime back.
+    return f"{status.st_size}:{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def hash_file(path: Path) -> str:
@@ -57,10 +90,13 @@ def hash_file(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _stamp(path: Path) -> list[int]:
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ino]
+def _remember(path: Path, facts: Facts) -> None:
+    cache = _cache_path(path)
+    with contextlib.suppress(OSError, InputError):  # a read-only home only costs time
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(cache) as stream:
+            json.dump(asdict(facts), stream)
 
 
-def _note_path(path: Path) -> Path:
+def _cache_path(path: Path) -> Path:
     return home() / "facts" / f"{hash_value(str(path.resolve()))[:32]}.json"

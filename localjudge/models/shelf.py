@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from localjudge.errors import LocalJudgeError
-from localjudge.models.facts import Facts, remember
+from localjudge.models.facts import Facts, check_again
 from localjudge.system.files import format_size, home, replacing
 from localjudge.system.progress import notice
 
@@ -79,10 +79,10 @@ def link_or_copy(source: Path, work: Path) -> Path:
 
 
 def install(name: str, finished: Path, facts: Facts) -> None:
-    """The pin goes first, so that a model never appears without one."""
+    """Move a model into place. The pin goes first, so that it never appears without one."""
     target = path_of(name)
     with replacing(pin_path(name)) as stream:
         stream.write(f"{facts.sha256}  {target.name}\n")  # as sha256sum writes it
     pin_path(name).chmod(0o644)  # a home may serve several users
     finished.replace(target)
-    remember(target, facts)
+    check_again(target, facts)
