@@ -1,4 +1,7 @@
 import json
+import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -8,7 +11,7 @@ from localjudge.engine import Segment, llama
 from localjudge.engine.tokenizer import Tokenizer
 from localjudge.prompts.wrapper import MISTRAL, Wrapper, wrapper_from_template
 from localjudge.rubrics import parse_rubric
-from tests.helpers import rows, write_jsonl
+from tests.helpers import ROOT, rows, write_jsonl
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -41,6 +44,46 @@ def test_the_four_forms_equal_prometheus_evals(shared_data):
 def test_a_rubric_sees_only_its_fields(name, reference, context):
     text = prompts.render(FULL, load_rubric(name), MISTRAL).text
     assert ("the-reference" in text, "one\n\ntwo" in text) == (reference, context)
+
+
+PRINT_HASHES = """
+from localjudge.engine import Sampling
+from localjudge.judge.identity import Identity
+from localjudge.prompts.wrapper import MISTRAL
+for template in ("prometheus-2", "{{ response }} {{ rubric }}"):
+    settings = dict(wrapper=MISTRAL, template=template, sampling=Sampling(), seed=0)
+    judge = Identity(model="m", name="m", **settings)
+    assert judge.settings["template"] == template
+    print(judge.hash)
+"""
+RELEASED_HASHES = [
+    "5fb2e347305bec0f257159ea126c95103a494a6453419b67c9566dc4ae3ce14e",
+    "6aa1756ed62a1b2b5c972453994135e9b231061c4e702262e1b4c7de70713e25",
+]
+
+
+@pytest.mark.parametrize(
+    ("file", "words", "changed"),
+    [
+        ("score.j2", "do not correct it", [False, False]),  # a comment
+        ("score.j2", "an integer between", [True, False]),
+        ("score.j2", "(Score 5)", [True, False]),
+        ("pairwise.j2", "a reference answer,", [True, False]),
+        ("__init__.py", "objective feedback", [True, True]),
+        ("__init__.py", "insightful feedback", [True, True]),
+        ("__init__.py", "These passages", [True, False]),
+        ("__init__.py", "Score {n}", [True, True]),
+        ("verdict.py", " [RESULT] ", [True, True]),
+    ],
+)
+def test_a_judge_changes_with_our_wording(tmp_path, file, words, changed):
+    """`changed` is for the judge with the built-in templates, and for one with a user's."""
+    source = shutil.copytree(ROOT / "localjudge", tmp_path / "localjudge") / "prompts" / file
+    text = source.read_text(encoding="utf-8")
+    assert words in text
+    source.write_text(text.replace(words, f"{words} now"), encoding="utf-8")
+    hashes = subprocess.check_output([sys.executable, "-c", PRINT_HASHES], text=True).split()
+    assert [new != old for new, old in zip(hashes, RELEASED_HASHES, strict=True)] == changed
 
 
 def test_record_text_is_not_a_template():

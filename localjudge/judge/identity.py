@@ -6,6 +6,7 @@ from typing import Any
 
 from localjudge.engine import Sampling
 from localjudge.hashing import hash_text, hash_value
+from localjudge.prompts.wording import changed_wording
 from localjudge.prompts.wrapper import Wrapper
 
 
@@ -25,11 +26,15 @@ class Identity:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return asdict(self.sampling) | {
+        """All that is hashed beside the model. It is stored with the judge."""
+        settings = asdict(self.sampling) | {
             "seed": self.seed,
             "wrapper": asdict(self.wrapper),
             "template": self.template,
         }
+        if wording := changed_wording(self.template):
+            settings["wording"] = wording
+        return settings
 
     @cached_property
     def hash(self) -> str:
