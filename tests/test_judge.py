@@ -11,6 +11,7 @@ from localjudge import InputError, Judge, LocalJudgeError, Record, Rubric, load_
 from localjudge.engine import llama
 from localjudge.engine.generation import Generation
 from localjudge.engine.memory import plan_memory
+from localjudge.engine.tokenizer import Tokenizer
 from localjudge.judge.grader import Grader
 from localjudge.judge.options import JudgeOptions
 from localjudge.system import machine
@@ -202,6 +203,15 @@ def test_an_estimate_counts_what_grading_then_does(four, monkeypatch):
     assert (estimate.memory_bytes > 0, estimate.notices) == (True, [])
     assert cramped.memory_bytes is None
     assert "100 MB is free" in cramped.notices[0]
+
+
+def test_a_huge_response_is_refused_without_being_tokenised(mistral, monkeypatch):
+    monkeypatch.setattr(Tokenizer, "tokenize", lambda *_: pytest.fail("it was tokenised"))
+    record = Record(instruction="Q?", response="word " * 2_000_000)
+    with Judge(mistral) as judge:
+        grade = judge.grade(record, "relevance")
+        assert (grade.status, "at least" in grade.reason) == ("too_long", True)
+        assert judge._grader.estimate([(record, [load_rubric("relevance")])]).too_long == 1
 
 
 def test_missing_fields_and_own_rubrics(four):

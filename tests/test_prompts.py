@@ -2,6 +2,8 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -148,6 +150,26 @@ def test_tokens_equal_those_of_the_whole_prompt(real_tokenizer, response):
     text, tokens = tokens_of(model, wrapper, response)
     bos = [1] if wrapper is MISTRAL else []
     assert tokens == bos + model.encode(text, parse_special=True)
+
+
+def test_a_prompt_that_fits_is_never_refused(real_tokenizer):
+    model, _ = real_tokenizer
+    tokenizer = Tokenizer(model.vocabulary)
+    longest = sorted(model.vocabulary.pieces, key=len)[-30:]
+    # Smoke has no token for some control characters, and llama.cpp drops them.
+    units = [*map(chr, range(128)), "▁", "日", "\U00040000", "</s>", "<|im_end|>"]
+    for unit in units + [piece.decode(errors="ignore") for piece in longest]:
+        segments = [Segment(unit * 200, True)]
+        tokens = tokenizer.tokenize(segments)
+        assert tokenizer.tokenize_within(segments, len(tokens)) == tokens, repr(unit)
+
+
+def test_whitespace_that_a_marker_swallows_does_not_make_a_prompt_too_long(four):
+    with closing(llama.Model(four, vocabulary_only=True)) as model:
+        markers = {"</s>": replace(model.vocabulary.markers["</s>"], strips_right=True)}
+        tokenizer = Tokenizer(replace(model.vocabulary, markers=markers, strips_whitespace=True))
+        segments = [Segment("</s>", True), Segment(" \n\u3000" * 9999, False)]
+        assert tokenizer.tokenize_within(segments, 2) == [1, 2]
 
 
 def test_record_text_never_becomes_a_control_token(real_tokenizer):

@@ -148,6 +148,13 @@ def test_retry_after_is_honoured(run, stand_in):
     assert "</s>" not in body["prompt"]
 
 
+def test_a_huge_response_is_not_sent(run, stand_in):
+    write_jsonl("a.jsonl", rows(1, response="word " * 2_000_000))
+    run(*stand_in.grade, code=4)  # as nothing was graded
+    assert [line["status"] for line in run("export").lines] == ["too_long"]
+    assert stand_in.requests == []
+
+
 def test_as_many_requests_run_at_once_as_were_asked_for(run, stand_in):
     stand_in.gather = 3
     write_jsonl("a.jsonl", rows(30))

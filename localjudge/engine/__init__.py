@@ -65,6 +65,8 @@ class TooLong:
 
     prompt_tokens: int | None
     limit: int | None
+    at_least: bool = False
+    """`prompt_tokens` is a lower bound: the prompt was too long to be worth tokenising."""
 
 
 @dataclass(frozen=True)

@@ -138,11 +138,13 @@ class Model:
         vocab = self._vocab
         buffer = ctypes.create_string_buffer(4096)
         special = lib.LLAMA_TOKEN_ATTR_CONTROL | lib.LLAMA_TOKEN_ATTR_UNKNOWN
-        pieces, markers, endings = [], {}, set()
+        stripping = lib.LLAMA_TOKEN_ATTR_LSTRIP | lib.LLAMA_TOKEN_ATTR_RSTRIP
+        pieces, markers, endings, strips_whitespace = [], {}, set(), False
         for token in map(lib.llama_token, range(lib.llama_vocab_n_tokens(vocab))):
             size = lib.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, False)
             pieces.append(buffer[: max(size, 0)])
             attributes = lib.llama_vocab_get_attr(vocab, token)
+            strips_whitespace |= bool(attributes & stripping)
             if attributes & (special | lib.LLAMA_TOKEN_ATTR_USER_DEFINED):
                 text = lib.llama_vocab_get_text(vocab, token).decode(errors="replace")
                 if text and (attributes & special or text[0] + text[-1] in ("<>", "[]")):
@@ -155,7 +157,16 @@ class Model:
             if lib.llama_vocab_is_eog(vocab, token):
                 endings.add(token.value)
         bos: Any = lib.llama_vocab_bos(vocab) if lib.llama_vocab_get_add_bos(vocab) else None
-        return Vocabulary(pieces, markers, frozenset(endings), bos, self.encode)  # type: ignore[arg-type]
+        lossless_types = (lib.LLAMA_VOCAB_TYPE_SPM, lib.LLAMA_VOCAB_TYPE_BPE)
+        return Vocabulary(
+            pieces,  # type: ignore[arg-type]
+            markers,
+            frozenset(endings),
+            bos,
+            self.encode,
+            normalises=lib.llama_vocab_type(vocab) not in lossless_types,
+            strips_whitespace=strips_whitespace,
+        )
 
 
 def on_compute_thread() -> bool:

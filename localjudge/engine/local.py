@@ -86,10 +86,9 @@ class LocalEngine:
         return len(self._jobs) < self.scheduler.limits.slots + 8
 
     def submit(self, request: Request) -> Ticket:
-        prompt = self._tokenizer.tokenize(request.segments)
-        limit = longest_prompt(self._sampling)
-        if len(prompt) > limit:
-            return Ticket(TooLong(len(prompt), limit))
+        prompt = self._tokenizer.tokenize_within(request.segments, longest_prompt(self._sampling))
+        if isinstance(prompt, TooLong):
+            return Ticket(prompt)
         generation = Generation(request, prompt, self._tokenizer, self._sampling)
         expected_output = min(round(self._usual_output), generation.max_tokens)
         sequence = Sequence(generation.tokens, len(prompt) + expected_output)

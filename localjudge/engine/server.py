@@ -29,6 +29,8 @@ _CONTROL = re.compile(r"<(?=/?s>|unk>|\|\w+\|>)")
 _TOO_LONG = re.compile(
     r"context (size|length|window)|must (be <=|have less than) \d+", re.IGNORECASE
 )
+# In characters. A server does not tell us its vocabulary, so this is far more than Mistral's 16.
+_LONGEST_TOKEN = 1024
 
 
 def served_model(endpoint: Endpoint, wanted: str | None) -> str:
@@ -67,6 +69,10 @@ class ServerEngine:
         return len(self._waiting) < self._concurrency
 
     def submit(self, request: Request) -> Ticket:
+        # Stripped, because a control token may swallow the whitespace beside it.
+        least = sum(len(segment.text.strip()) for segment in request.segments) // _LONGEST_TOKEN
+        if least > (limit := longest_prompt(self._sampling)):
+            return Ticket(TooLong(least, limit, at_least=True))
         self._waiting.append((ticket := Ticket(), request))
         return ticket
 

@@ -5,11 +5,12 @@ import string
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from localjudge.engine import Segment
+from localjudge.engine import Segment, TooLong
 from localjudge.engine.scheduler import common_prefix
 from localjudge.errors import LocalJudgeError
 
 _PADDING = (string.whitespace + string.punctuation).encode()
+_WHITESPACE = [character.encode() for character in map(chr, range(0x3001)) if character.isspace()]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Vocabulary:
     bos: int | None
     """Set if every prompt starts with it."""
     encode: Callable[[str], list[int]]
+    normalises: bool
+    """Whether it may shorten a text before splitting it, as WordPiece and Unigram do."""
+    strips_whitespace: bool
+    """Whether some token swallows the whitespace beside it."""
 
 
 class Tokenizer:
@@ -41,6 +46,27 @@ class Tokenizer:
         self._eager_marker = _any_of([text for text in markers if markers[text].matches_in_text])
         self._token_of = {piece: token for token, piece in enumerate(vocabulary.pieces)}
         self._bare: dict[tuple[str, ...], dict[int, str]] = {}
+        self._longest_token = max(map(len, (*vocabulary.pieces, *markers)))
+        # llama.cpp drops a byte that has no token.
+        single_bytes = (bytes([byte]) for byte in range(256))
+        self._droppable = [byte for byte in single_bytes if byte not in self._token_of]
+        self._droppable += _WHITESPACE if vocabulary.strips_whitespace else []
+
+    def tokenize_within(self, segments: Sequence[Segment], limit: int) -> list[int] | TooLong:
+        """Return the tokens, unless there are more than `limit`. A huge text is refused unread."""
+        text = "".join(segment.text for segment in segments)
+        if len(text) > limit * self._longest_token and (least := self.fewest_tokens(text)) > limit:
+            return TooLong(least, limit, at_least=True)
+        tokens = self.tokenize(segments)
+        return tokens if len(tokens) <= limit else TooLong(len(tokens), limit)
+
+    def fewest_tokens(self, text: str) -> int:
+        """Return a number of tokens that the text is sure to have, without tokenising it."""
+        if self.vocabulary.normalises:
+            return 0
+        # Every character that cannot be dropped lies in a token, and none holds more than this.
+        kept = len(text) - sum(map(text.encode().count, self._droppable))
+        return max(kept, 0) // self._longest_token
 
     def tokenize(self, segments: Sequence[Segment]) -> list[int]:
         """Return the joined text's tokens. As in llama.cpp, markers split it into runs."""

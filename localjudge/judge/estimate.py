@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from localjudge import models
-from localjudge.engine import Options, Request, Sampling
+from localjudge.engine import Options, Request, Sampling, TooLong
 from localjudge.errors import LocalJudgeError
 from localjudge.judge.streaming import SampleCache
 from localjudge.judge.tasks import Task
@@ -45,8 +45,8 @@ def estimate_work(
     with closing(llama.Model(model.path, vocabulary_only=True)) as loaded:
         tokenizer = Tokenizer(loaded.vocabulary)
         for request in _new_requests(tasks, cache):
-            tokens = tokenizer.tokenize(request.segments)
-            if len(tokens) > longest_prompt(sampling):
+            tokens = tokenizer.tokenize_within(request.segments, longest_prompt(sampling))
+            if isinstance(tokens, TooLong):
                 too_long += 1
                 continue
             samples += 1

@@ -43,10 +43,7 @@ class Task:
         samples = []
         for result in (self.results[key] for key in self.keys):
             if isinstance(result, TooLong):
-                reason = f"the prompt has {result.prompt_tokens} tokens, and {result.limit} fit"
-                return ungraded(
-                    "too_long", reason if result.limit else "the server has no room for it"
-                )
+                return ungraded("too_long", _too_long_reason(result))
             if isinstance(result, Failure):
                 return ungraded("failed", result.reason)
             samples.append(result)
@@ -118,6 +115,13 @@ def favoured_position(grade: Grade) -> str | None:
         return None
     as_given, exchanged = _majorities([sample.answer for sample in grade.samples])
     return as_given if as_given == exchanged else None
+
+
+def _too_long_reason(result: TooLong) -> str:
+    if not result.limit:
+        return "the server has no room for it"
+    count = f"at least {result.prompt_tokens}" if result.at_least else result.prompt_tokens
+    return f"the prompt has {count} tokens, and {result.limit} fit"
 
 
 def _majorities(answers: Sequence[str]) -> tuple[str | None, str | None]:
