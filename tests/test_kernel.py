@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -122,8 +123,26 @@ def test_attention(library, tokens, cells, width, heads, density, scale):
     assert np.abs(result - expected.swapaxes(0, 1)).max() < 1e-4 * max(scale, 0.1)
 
 
-def test_it_passes_its_self_check(library):
-    assert kernel._self_check(library) in (None, kernel.SLOWER)
+@pytest.mark.parametrize(("cost", "fault"), [(0.9, None), (1.1, kernel.SLOWER)])
+def test_the_self_check_chooses_the_kernel_if_it_is_faster(library, monkeypatch, cost, fault):
+    """The clock moves by `cost` for an operation that the kernel really took, and else by 1."""
+    sessions, times, compute = [], [], Graph.compute
+
+    def open_session(*given, **named):
+        sessions.append(Session(*given, **named))
+        return sessions[-1]
+
+    def timed_compute(graph, backend):
+        before = sessions[-1].calls
+        result = compute(graph, backend)
+        times.append(1 if sessions[-1].calls == before else cost)
+        return result
+
+    monkeypatch.setattr(kernel, "Session", open_session)
+    monkeypatch.setattr(Graph, "compute", timed_compute)
+    monkeypatch.setattr(kernel, "time", SimpleNamespace(perf_counter=lambda: sum(times)))
+    assert kernel._self_check(library) == fault
+    assert times[:4] == [cost, 1, cost, 1]  # both operations were compared with llama.cpp's
 
 
 @pytest.fixture(scope="module")
