@@ -222,6 +222,7 @@ class Context:
     def close(self) -> None:
         self._aborting = True
         self._worker.shutdown()
+        _errors.clear()  # an aborted step logs one, which is no reason for a later failure
         lib.llama_batch_ext_free(self._batch)
         lib.llama_free(self._handle)
 
