@@ -1,6 +1,6 @@
 """Where localjudge's own files are, and how it writes a file safely."""
 
-import codecs
+import io
 import os
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +11,8 @@ from typing import TextIO
 import platformdirs
 
 from localjudge.errors import InputError
+from localjudge.system.encoding import detect_encoding, is_unicode
+from localjudge.system.progress import notice
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -31,13 +33,17 @@ def bundled(name: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """A file that a person wrote, in any editor."""
+    """Return the text of a file that a person wrote, in any editor."""
     data = path.read_bytes()
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = detect_encoding(io.BytesIO(data))
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text; save it as UTF-8") from None
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(f"line {line} has a broken character; save it as UTF-8") from None
+    if not is_unicode(encoding):
+        notice(f"{path} is not UTF-8, and was read as {encoding}. If wrongly, save it as UTF-8.")
+    return text.replace("\r\n", "\n")
 
 
 @contextmanager
