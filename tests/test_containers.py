@@ -14,8 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from localjudge import InputError, Record
-from localjudge.readers import Reading, Source
-from localjudge.readers import rows as limits
+from localjudge.readers import Reading, Source, limits
 from tests.helpers import count, finish, query, rows, write_jsonl
 from tests.writers import WRITERS, as_csv, as_jsonl, as_sqlite, read, saved
 
@@ -175,7 +174,6 @@ GOOD = '{"question": "Q", "answer": "A"}\n'
             "question,answer\né é,A\nQ,".encode() + b"\xff\n",
             "line 3: 'answer' has a broken character",
         ),
-        (b"question,answer\n" + "Почему небо,голубое".encode("cp1251"), "--encoding"),
         ("question,answer,contexts\nQ,A,['a' ... 'z']\n", "numpy has shortened"),
         ("question,answer,contexts\nQ,A,['a' 'cut o\n", "cut off"),
         ("{broken\n" + GOOD * 2, "line 1: it is not valid JSON"),

@@ -1,4 +1,4 @@
-"""A row and a mapping in, a record out. Pure."""
+"""Build a record from a row, given which column is which field."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
@@ -15,8 +15,8 @@ class Builder:
     def __init__(self, mapping: Mapping[str, str], columns: Collection[str]) -> None:
         self._mapping = mapping
         self._used = set(mapping.values())
-        self._chats = set(filter(is_conversation_column, self._used))
-        self._our_export = set(MAPPABLE) <= set(columns)
+        self._conversation_columns = set(filter(is_conversation_column, self._used))
+        self._is_our_export = all(field in columns for field in MAPPABLE)
 
     def record(self, row: dict[str, Any]) -> Record:
         instruction = self._field(row, "instruction", self._instruction)
@@ -26,7 +26,7 @@ class Builder:
         if response is None:
             raise BadRowError(f"it has no '{self._mapping['response']}'")
         response_b = self._field(row, "response_b", _response)
-        if self._our_export and _marks_no_pair(row):
+        if self._is_our_export and _marks_no_pair(row):
             response_b = None
         key = self._field(row, "id", cells.text_of)
         return Record(
@@ -50,7 +50,7 @@ class Builder:
             value = follow(row, path)
             if value is ABSENT:
                 return None
-            if path in self._chats:
+            if path in self._conversation_columns:
                 value = chat.messages_in(value)
             return convert(value)
         except BadRowError as error:
@@ -64,7 +64,7 @@ class Builder:
         return cells.text_of(value)
 
     def _reference(self, value: Any) -> str | None:
-        """A column with a plural name may list several right answers."""
+        """Return the reference, with several right answers joined one to a line."""
         if isinstance(value, list) or self._mapping["reference"].lower().endswith("truths"):
             value = "\n".join(cells.passages_of(value) or ())
         text = cells.text_of(value)
@@ -72,7 +72,7 @@ class Builder:
 
     def _metadata(self, row: dict[str, Any]) -> dict[str, Any]:
         metadata = {name: value for name, value in row.items() if name not in self._used}
-        if self._our_export:
+        if self._is_our_export:
             metadata = {name.removeprefix("metadata."): value for name, value in metadata.items()}
         nested = metadata.get("metadata")
         if isinstance(nested, dict) and not nested.keys() & (metadata.keys() - {"metadata"}):
@@ -84,7 +84,7 @@ class Builder:
 
 
 def _marks_no_pair(exported: dict[str, Any]) -> bool:
-    """We export a missing second response as null. CSV, which has no null, gets a blank."""
+    """Return whether our export says that there is no second response: null, or blank in CSV."""
     is_csv = "metadata" not in exported
     return exported.get("response_b") is None or (is_csv and exported["response_b"] == "")
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from localjudge.errors import InputError
 from localjudge.readers import json_text
-from localjudge.readers.rows import MAX_FIELD, MAX_NESTING, BadRowError, is_blank
+from localjudge.readers.limits import MAX_FIELD, MAX_NESTING
+from localjudge.readers.rows import BROKEN_CHARACTER, BadRowError, is_blank
 from localjudge.rubrics import OWN, SCORES, Rubric, parse_formatted, parse_rubric
 
 _STRING = r"""(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
@@ -22,14 +23,14 @@ _PASSAGE_KEYS = ("content", "page_content", "text")
 
 
 def text_of(value: Any) -> str | None:
-    """Text stays as written. Only a true null, or a float's NaN, is absent."""
+    """Return the cell's text as written, or None for a true null or a float's NaN."""
     if isinstance(value, bytes):
         value = value.decode(errors="surrogateescape")
     if isinstance(value, str):
         return _checked(value)
     if isinstance(value, list | dict):
         raise BadRowError("is a list or an object, not text. Point --map at a part of it")
-    if isinstance(value, json_text.Written):
+    if isinstance(value, json_text.WrittenNumber):
         return value.text
     if isinstance(value, bool):
         return str(value).lower()
@@ -38,7 +39,7 @@ def text_of(value: Any) -> str | None:
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """The value in terms that JSON has."""
+    """Return the value using only the types that JSON has."""
     if isinstance(value, str):
         return _checked(value)
     if value is None or isinstance(value, int):
@@ -57,7 +58,7 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def structure_in(value: Any) -> Any:
-    """The list or object that a text cell spells, as JSON or Python would; else the value."""
+    """Return the list or object that a text cell spells in JSON or Python, or else the value."""
     if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{", "array([")):
         return value
     try:
@@ -78,7 +79,7 @@ def structure_in(value: Any) -> Any:
 
 
 def passages_of(value: Any) -> list[str] | None:
-    """A text that is no list is one passage, whatever separators it has."""
+    """Return the cell's passages. Text that is no list is one, whatever separators it has."""
     if isinstance(value, bytes):
         value = text_of(value)
     if is_blank(value):
@@ -95,7 +96,7 @@ def passages_of(value: Any) -> list[str] | None:
 
 
 def rubric_of(value: Any) -> Rubric | None:
-    """In our own form, or either of prometheus-eval's."""
+    """Return the rubric that the cell holds, in our form or either of prometheus-eval's."""
     if is_blank(value) or (isinstance(value, float) and math.isnan(value)):
         return None
     table = plain(structure_in(value))
@@ -107,7 +108,10 @@ def rubric_of(value: Any) -> Rubric | None:
             table = {"criteria": table.get("criteria"), "scores": scores}
         return parse_rubric(OWN, table)
     except InputError as error:
-        raise BadRowError(f"is not a rubric: {error}") from error
+        # The parser's own message may quote the cell.
+        raise BadRowError(
+            "is not a rubric: it needs 'criteria', a description of each score, and no unknown key"
+        ) from error
 
 
 def _passage(item: Any) -> str | None:
@@ -136,5 +140,5 @@ def _checked(text: str) -> str:
         try:
             text.encode()
         except UnicodeEncodeError:
-            raise BadRowError("has a broken character: a stray byte, or half of an emoji") from None
+            raise BadRowError(BROKEN_CHARACTER) from None
     return text

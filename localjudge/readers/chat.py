@@ -15,7 +15,7 @@ _SPEAKER = re.compile(r"\n\n(Human|Assistant): ?")
 
 
 def messages_in(cell: Any) -> Any:
-    """The messages that a text cell spells, in JSON or in turns of "Human:"; else the cell."""
+    """Return the messages that a text cell spells in JSON or after "Human:", or else the cell."""
     if isinstance(cell, str) and cell.startswith("\n\nHuman:"):
         parts = _SPEAKER.split(cell)
         pairs = zip(parts[1::2], parts[2::2], strict=True)
@@ -25,19 +25,19 @@ def messages_in(cell: Any) -> Any:
 
 
 def turns_of(value: Any) -> list[Turn] | None:
-    """None if the value is no conversation."""
+    """Return a conversation's turns, or None if the value is no conversation."""
     if isinstance(value, dict):
         choices = value.get("choices")
         if isinstance(choices, list) and choices and isinstance(choices[0], dict):
             value = choices[0].get("message")
         value = value.get("messages", [value]) if isinstance(value, dict) else None
     if isinstance(value, list) and value and all(map(_is_message, value)):
-        return [(_role(one.get("role") or one["from"]), _content(one)) for one in value]
+        return [(_role(turn.get("role") or turn["from"]), _content(turn)) for turn in value]
     return None
 
 
 def split_off_answer(turns: list[Turn]) -> tuple[list[Turn], str]:
-    """What came before the last assistant turn, and that turn's text."""
+    """Return what came before the last assistant turn, and that turn's text."""
     for index in reversed(range(len(turns))):
         if turns[index][0] == "assistant":
             return turns[:index], turns[index][1]

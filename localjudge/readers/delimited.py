@@ -10,15 +10,16 @@ from typing import Any
 
 from localjudge.errors import InputError
 from localjudge.readers.grid import HEADER_SEARCH_ROWS, Cells, find_header, grid_rows
-from localjudge.readers.rows import MAX_FIELD, Recogniser, Row
+from localjudge.readers.limits import MAX_FIELD
+from localjudge.readers.rows import Notify, Recogniser, Row
 from localjudge.readers.stream import Text
 
 
-def read(text: Text, recognise: Recogniser) -> Iterator[Row]:
+def read(text: Text, recognise: Recogniser, notify: Notify) -> Iterator[Row]:
     csv.field_size_limit(max(MAX_FIELD, csv.field_size_limit()))
     start = text.start(1 << 18)
     hint = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', start, re.IGNORECASE)
-    delimiter = hint[1] if hint else max(",;\t|", key=lambda one: _merit(start, one, recognise))
+    delimiter = hint[1] if hint else _choose_delimiter(start, recognise)
     top = _top_rows(start, delimiter)
     header = top[find_header(top, recognise)[0]] if top else []
     dialect: dict[str, Any] = {
@@ -27,7 +28,7 @@ def read(text: Text, recognise: Recogniser) -> Iterator[Row]:
     }
     if delimiter == "\t" and _has_no_quoting(text, len(header)):
         dialect["quoting"] = csv.QUOTE_NONE
-    return grid_rows(_lines(text, dialect, skip=1 if hint else 0), recognise, ragged=False)
+    return grid_rows(_lines(text, dialect, skip=1 if hint else 0), recognise, notify, ragged=False)
 
 
 def _lines(text: Text, dialect: dict[str, Any], skip: int) -> Iterator[tuple[str, Cells]]:
@@ -62,15 +63,19 @@ def _top_rows(start: str, delimiter: str) -> list[list[str]]:
     return rows
 
 
-def _merit(start: str, delimiter: str, recognise: Recogniser) -> tuple[int, int]:
-    """The right delimiter gives a header that we know, and rows as wide as it."""
-    rows = _top_rows(start, delimiter)
-    at, recognised = find_header(rows, recognise)
-    return recognised, sum(len(row) == len(rows[at]) > 1 for row in rows)
+def _choose_delimiter(start: str, recognise: Recogniser) -> str:
+    """Return the delimiter that gives a header that we know, and rows as wide as it."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = _top_rows(start, delimiter)
+        header_index, recognised = find_header(rows, recognise)
+        return recognised, sum(len(row) == len(rows[header_index]) > 1 for row in rows)
+
+    return max(",;\t|", key=fit)
 
 
 def _has_no_quoting(text: Text, width: int) -> bool:
-    """Many programs write tabs with no quoting at all, so a cell may begin with a quote."""
+    """Return whether quotes are only text, as in the TSV that many programs write."""
     if any(line.count("\t") != width - 1 for line in text.lines() if line.strip()):
         return False
     try:

@@ -6,8 +6,17 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from localjudge.readers.rows import BadRowError, Recogniser, Row, distinct_names, is_blank
-from localjudge.system.progress import count_of, notice
+from localjudge.errors import InputError
+from localjudge.readers.rows import (
+    BROKEN_CHARACTER,
+    BadRowError,
+    Notify,
+    Recogniser,
+    Row,
+    distinct_names,
+    is_blank,
+)
+from localjudge.system.progress import count_of
 
 Cells = Sequence[Any]
 
@@ -15,7 +24,7 @@ HEADER_SEARCH_ROWS = 50
 
 
 def find_header(rows: Sequence[Cells], recognise: Recogniser) -> tuple[int, int]:
-    """The header's index, and how many of its names are recognised."""
+    """Return the header's index, and how many of its names are recognised."""
     scores = [recognise(cell for cell in row if isinstance(cell, str)) for row in rows]
     if max(scores, default=0) >= 2:
         return next((index, score) for index, score in enumerate(scores) if score >= 2)
@@ -25,32 +34,35 @@ def find_header(rows: Sequence[Cells], recognise: Recogniser) -> tuple[int, int]
 
 
 def grid_rows(
-    lines: Iterator[tuple[str, Cells]], recognise: Recogniser, *, ragged: bool
+    lines: Iterator[tuple[str, Cells]], recognise: Recogniser, notify: Notify, *, ragged: bool
 ) -> Iterator[Row]:
-    """`ragged` says that the format leaves out empty cells at the end of a row."""
+    """Yield the rows under the header. A `ragged` format leaves out a row's last empty cells."""
     filled = (line for line in lines if not all(map(is_blank, line[1])))
     top = list(islice(filled, HEADER_SEARCH_ROWS))
     if not top:
         return
-    at, _ = find_header([cells for _, cells in top], recognise)
-    if at:
-        notice(f"The header is at {top[at][0]}; {count_of(at, 'row')} above it left out.")
-    header = top[at][1]
+    header_index, _ = find_header([cells for _, cells in top], recognise)
+    (header_place, header), below = top[header_index], top[header_index + 1 :]
+    if header_index:
+        above = count_of(header_index, "row")
+        notify(f"The header is at {header_place}; {above} above it left out.")
     names = ["" if cell is None else str(cell).strip() for cell in header]
+    if any(re.search("[\ud800-\udfff]", name) for name in names):
+        raise InputError(f"{header_place}: the header {BROKEN_CHARACTER}")
     names = ["" if re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) else name for name in names]
     named = [index for index, name in enumerate(names) if name] or [0]
-    unnamed = _name_the_unnamed(names, named[0], [cells for _, cells in top[at + 1 :]])
+    unnamed = _name_the_unnamed(names, named[0], [cells for _, cells in below])
     columns = list(zip(named, distinct_names([names[index] for index in named]), strict=True))
     width = named[-1] + 1
 
-    for place, cells in chain(top[at + 1 :], filled):
+    for place, cells in chain(below, filled):
         if cells == header:  # files joined end to end
             continue
-        if (len(cells) < width and not ragged) or not all(map(is_blank, cells[len(names) :])):
+        if ragged and (bad := next((c for c in cells if isinstance(c, BadRowError)), None)):
+            yield Row(place, {}, str(bad))
+        elif (len(cells) < width and not ragged) or not all(map(is_blank, cells[len(names) :])):
             problem = f"it has {count_of(len(cells), 'cell')}, and the header has {width}"
             yield Row(place, {}, problem)
-        elif ragged and (bad := next((c for c in cells if isinstance(c, BadRowError)), None)):
-            yield Row(place, {}, str(bad))
         else:
             cells = [*cells, *[None] * (len(names) - len(cells))]
             values = {name: cells[index] for index, name in columns}
@@ -61,7 +73,7 @@ def grid_rows(
 def _name_the_unnamed(
     names: list[str], first_named: int, sample: list[Cells]
 ) -> list[tuple[int, str]]:
-    """Numbers with no heading, left of the table, are pandas' index. Anything else is kept."""
+    """Name each column with no heading, except pandas' index: numbers left of the table."""
 
     def is_index(index: int) -> bool:
         cells = (str(row[index]) for row in sample if index < len(row))

@@ -8,16 +8,18 @@ from typing import Any, Self, TextIO
 
 from localjudge.errors import InputError
 from localjudge.readers import json_layouts
-from localjudge.readers.rows import MAX_DOCUMENT, MAX_NESTING, BadRowError, Recogniser, Row
+from localjudge.readers.limits import MAX_DOCUMENT, MAX_NESTING
+from localjudge.readers.rows import BadRowError, Notify, Recogniser, Row
 from localjudge.readers.stream import Text
 
 _OPENING = re.compile(r'\s*(\{\s*["}]|\[\s*[\[\]{])')
 _BROKEN_OPENING = re.compile(r"\s*\{|[^\n,;\t]*\n\s*[\[{]")
-_NOT_SPACE = re.compile(r"[^ \t\r\n]")
-_TOO_DEEP = f"it is nested past the limit of {MAX_NESTING} levels"
+_SPACE = re.compile(r"[ \t\r\n]*")
+_LIST_PUNCTUATION = re.compile(r"[ \t\r\n,\]]*")
+_CHUNK = 1 << 20
 
 
-class Written(float):
+class WrittenNumber(float):
     """A number that remembers its spelling: as a response, 1.50 is not 1.5."""
 
     text: str
@@ -28,7 +30,7 @@ class Written(float):
         return number
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object_without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs) and any(
         result[key] is not v and result[key] != v for key, v in pairs
@@ -37,18 +39,16 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-_decoder = json.JSONDecoder(parse_float=Written, object_pairs_hook=_object, strict=False)
+_decoder = json.JSONDecoder(
+    parse_float=WrittenNumber, object_pairs_hook=_object_without_conflicts, strict=False
+)
 
 
 def parse(text: str) -> Any:
     try:
         return _decoder.decode(text)
-    except json.JSONDecodeError as error:
-        raise BadRowError(f"it is not valid JSON ({_cause(error)})") from error
-    except RecursionError:
-        raise BadRowError(_TOO_DEEP) from None
-    except ValueError:
-        raise BadRowError("a number has too many digits") from None
+    except (ValueError, RecursionError) as error:
+        raise BadRowError(_cause(error)) from error
 
 
 def looks_like_json(start: str, suffixes: list[str]) -> bool:
@@ -56,8 +56,9 @@ def looks_like_json(start: str, suffixes: list[str]) -> bool:
     return bool(_OPENING.match(start) or (named_so and _BROKEN_OPENING.match(start)))
 
 
-def read(text: Text, recognise: Recogniser) -> Iterator[Row]:
-    if _is_json_lines(text.start(1 << 22)):
+def read(text: Text, recognise: Recogniser, notify: Notify) -> Iterator[Row]:
+    start = text.start(1 << 22)
+    if _is_json_lines(start):
         for number, line in enumerate(text.lines(), start=1):
             if line := line.strip("\ufeff\x1a \t\r\n"):
                 try:
@@ -66,20 +67,20 @@ def read(text: Text, recognise: Recogniser) -> Iterator[Row]:
                     yield Row(f"line {number}", {}, str(error))
         return
     with text.open() as stream:
-        scanner = _Scanner(stream)
-        if scanner.take("["):
-            yield from json_layouts.list_rows(scanner.items(), recognise)
+        in_list = start.lstrip().startswith("[")
+        values = _values(stream, in_list)
+        if in_list:
+            yield from json_layouts.list_rows(values, recognise, notify)
             return
-        values = scanner.values()
         first = list(islice(values, 2))
         if len(first) == 1:
             yield from json_layouts.document_rows(*first[0], recognise)
         else:
-            yield from (json_layouts.object_row(*one) for one in chain(first, values))
+            yield from (json_layouts.object_row(*item) for item in chain(first, values))
 
 
 def _is_json_lines(start: str) -> bool:
-    """Whether whole objects stand on lines of their own. The first line may be a broken one."""
+    """Return whether whole objects stand on lines of their own. The first may be broken."""
     lines = list(islice(filter(str.strip, re.split("[\r\n]", start)), 3))
     if len(lines) < 2 or lines[0].strip() in ("[", "{") or re.match(r"\s*\[\s*\{", lines[0]):
         return False
@@ -92,71 +93,51 @@ def _is_json_lines(start: str) -> bool:
     return False
 
 
-def _cause(error: json.JSONDecodeError) -> str:
-    return f"{error.msg.removesuffix(' at').lower()} at column {error.colno}"
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        fault = error.msg.removesuffix(" at").lower()
+        return f"it is not valid JSON ({fault} at column {error.colno})"
+    if isinstance(error, RecursionError):
+        return f"it is nested past the limit of {MAX_NESTING} levels"
+    return str(error) if isinstance(error, BadRowError) else "a number has too many digits"
 
 
-class _Scanner:
-    """Holds one value at a time, so that a long list takes no more memory than a short one."""
+def _values(stream: TextIO, in_list: bool) -> Iterator[tuple[str, Any]]:
+    """Yield the items of a list, or values that follow one another, each with its place.
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self._buffer, self._at, self._line = "", 0, 1
+    `json.load` would hold the whole file, and a long list must take no more memory than a short.
+    """
+    buffer = stream.read(_CHUNK)
+    position = buffer.index("[") + 1 if in_list else 0
+    line, separator = 1 + buffer.count("\n", 0, position), ""
+    while True:
+        gap = (_LIST_PUNCTUATION if in_list else _SPACE).match(buffer, position)
+        assert gap
+        first_line = line + gap[0].count("\n")
+        punctuation = "".join(gap[0].split())
+        if gap.end() < len(buffer) and punctuation != separator:
+            raise InputError(f"line {first_line}: a comma or a bracket is missing or misplaced")
+        try:
+            value, end = _decoder.raw_decode(buffer, gap.end())
+        except json.JSONDecodeError as error:
+            cut_off = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
+            if cut_off and (more := _read_more(stream, len(buffer) - position)):
+                buffer, position = buffer[position:] + more, 0
+                continue
+            if gap.end() == len(buffer):
+                break
+            line += buffer.count("\n", position, error.pos)
+            raise InputError(f"line {line}: {_cause(error)}") from error
+        except (ValueError, RecursionError, BadRowError) as error:
+            raise InputError(f"line {first_line}: {_cause(error)}") from None
+        yield f"line {first_line}", value
+        line += buffer.count("\n", position, end)
+        position, separator = end, "," if in_list else ""
+    if in_list and punctuation not in ("]", separator + "]"):
+        raise InputError(f"line {first_line}: the list does not end with one bracket")
 
-    def items(self) -> Iterator[tuple[str, Any]]:
-        """The rest of a list whose bracket has been taken."""
-        while not self.take("]"):
-            yield self._value()
-            if not (self.take(",") or self._next() == "]"):
-                raise InputError(f"line {self._line}: the list lacks a comma here, or its end")
-        if self._next():
-            raise InputError(f"line {self._line}: there is more after the end of the list")
 
-    def values(self) -> Iterator[tuple[str, Any]]:
-        while self._next():
-            yield self._value()
-
-    def take(self, character: str) -> bool:
-        found = self._next() == character
-        self._at += found
-        return found
-
-    def _next(self) -> str:
-        """The next character that is not space, or "" at the end."""
-        while not (match := _NOT_SPACE.search(self._buffer, self._at)):
-            self._move_to(len(self._buffer))
-            if not self._read_more():
-                return ""
-        self._move_to(match.start())
-        return match[0]
-
-    def _value(self) -> tuple[str, Any]:
-        self._next()
-        place = f"line {self._line}"
-        while True:
-            try:
-                value, end = _decoder.raw_decode(self._buffer, self._at)
-            except json.JSONDecodeError as error:
-                cut_off = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
-                if cut_off and self._read_more():
-                    continue
-                line = self._line + self._buffer.count("\n", self._at, error.pos)
-                raise InputError(f"line {line}: it is not valid JSON ({_cause(error)})") from error
-            except (RecursionError, BadRowError, ValueError) as error:
-                cause = _TOO_DEEP if isinstance(error, RecursionError) else error
-                raise InputError(f"{place}: {cause}") from None
-            self._move_to(end)
-            return place, value
-
-    def _move_to(self, index: int) -> None:
-        self._line += self._buffer.count("\n", self._at, index)
-        self._at = index
-
-    def _read_more(self) -> bool:
-        held = len(self._buffer) - self._at
-        if held > MAX_DOCUMENT:
-            raise InputError(f"one JSON value is past the limit of {MAX_DOCUMENT:,} characters")
-        more = self._stream.read(min(max(1 << 20, 3 * held), MAX_DOCUMENT + 1 - held))
-        if more:
-            self._buffer, self._at = self._buffer[self._at :] + more, 0
-        return bool(more)
+def _read_more(stream: TextIO, held: int) -> str:
+    if held > MAX_DOCUMENT:
+        raise InputError(f"one JSON value is past the limit of {MAX_DOCUMENT:,} characters")
+    return stream.read(min(max(_CHUNK, 3 * held), MAX_DOCUMENT + 1 - held))

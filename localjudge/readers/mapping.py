@@ -1,14 +1,15 @@
-"""Decide which column is which field, or say why that cannot be decided. Pure."""
+"""Decide which column is which field, or say why that cannot be decided."""
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from localjudge.errors import InputError
 from localjudge.readers.cells import rubric_of, structure_in
 from localjudge.readers.chat import messages_in, turns_of
 from localjudge.readers.names import field_of, is_named_like_a_response, key_of
+from localjudge.readers.privacy import HIDDEN, is_usual_name, list_names
 from localjudge.readers.rows import BadRowError, is_blank
 from localjudge.records import FIELDS
 
@@ -33,7 +34,7 @@ def parse_overrides(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def follow(row: Any, path: str) -> Any:
-    """A column, or a dotted path into nested JSON, even JSON in a text cell. Else ABSENT."""
+    """Return the value at a column or a dotted path, even in a text cell's JSON, or ABSENT."""
     if isinstance(row, dict) and path in row:
         return row[path]
     if isinstance(row, list) and re.fullmatch(r"-?\d+", path):
@@ -48,23 +49,40 @@ def follow(row: Any, path: str) -> Any:
 
 
 def is_conversation_column(name: str) -> bool:
-    """Only in these is a text cell taken for a conversation; elsewhere JSON text stays text."""
+    """Return whether text in this column is read as a conversation. Elsewhere it stays text."""
     key = key_of(name.rpartition(".")[2])
     return key in ("message", "conversation", "chosen", "rejected") or key.endswith(
         "preferredoutput"
     )
 
 
+def could_be_field(name: str, overrides: Mapping[str, str]) -> bool:
+    """Return whether a column of this name can bear on what `choose_columns` decides."""
+    return (
+        bool(field_of(name))
+        or ("response" not in overrides and is_named_like_a_response(name))
+        or any(name.strip().lower() == path.strip().lower() for path in overrides.values())
+    )
+
+
 def choose_columns(
-    columns: Sequence[str], sample: Sequence[dict[str, Any]], overrides: Mapping[str, str]
+    columns: Sequence[str],
+    sample: Sequence[dict[str, Any]],
+    overrides: Mapping[str, str],
+    quotable: Container[str],
 ) -> dict[str, str]:
-    """Each field's column. A conversation may be both the instruction's and the response's."""
-    return _Chooser(columns, sample).choose(overrides)
+    """Return each field's column. A conversation may be both the instruction's and the response's.
+
+    An error names a column only if it is `quotable`, or a usual name.
+    """
+    return _Chooser(columns, sample, quotable).choose(overrides)
 
 
 class _Chooser:
-    def __init__(self, columns: Sequence[str], sample: Sequence[dict[str, Any]]) -> None:
-        self._columns, self._sample = columns, sample
+    def __init__(
+        self, columns: Sequence[str], sample: Sequence[dict[str, Any]], quotable: Container[str]
+    ) -> None:
+        self._columns, self._sample, self._quotable = columns, sample, quotable
         self._free = list(columns)
         self._chosen: dict[str, str] = {}
 
@@ -82,13 +100,13 @@ class _Chooser:
         self._pick("response_b", self._named("response_b"))
         rubrics = self._named("own_rubric")
         self._pick(
-            "own_rubric", [n for n in rubrics if n == "own_rubric" or self._any(n, rubric_of)]
+            "own_rubric", [n for n in rubrics if n == "own_rubric" or self._any_value(n, rubric_of)]
         )
         if "response" not in overrides:
             self._check_leftovers()
         for field in ("response", "instruction"):
             if not self._chosen.get(field):
-                raise self._stop(f"no column is recognised as the {field}", field, ["COLUMN"])
+                raise self._stop(f"no column is recognised as the {field}", field, [])
         return {field: self._chosen[field] for field in MAPPABLE if self._chosen.get(field)}
 
     def _answer_as_reference(self) -> None:
@@ -101,15 +119,15 @@ class _Chooser:
         named = self._named("response")
         # Beside a response, a conversation that ends with a question is only the request.
         test = _is_answered if named else _has_answer
-        if not any(self._any(name, _is_answered) for name in named):
-            named += [name for name in self._named("conversation") if self._any(name, test)]
+        if not any(self._any_value(name, _is_answered) for name in named):
+            named += [name for name in self._named("conversation") if self._any_value(name, test)]
         self._pick("response", named)
 
     def _pick_instruction(self) -> None:
         response = self._chosen.get("response")
-        if response and self._any(response, _has_answer):
+        if response and self._any_value(response, _has_answer):
             self._chosen.setdefault("instruction", response)
-        chats = [name for name in self._named("conversation") if self._any(name, turns_of)]
+        chats = [name for name in self._named("conversation") if self._any_value(name, turns_of)]
         self._pick("instruction", self._named("instruction") or chats)
 
     def _check_leftovers(self) -> None:
@@ -137,7 +155,7 @@ class _Chooser:
             return path
         alike = [name for name in self._columns if name.strip().lower() == path.strip().lower()]
         if len(alike) != 1:
-            raise self._stop(f"there is no column '{path}'", field, ["COLUMN"])
+            raise self._stop(f"there is no column '{path}'", field, [])
         return alike[0]
 
     def _named(self, field: str) -> list[str]:
@@ -150,7 +168,7 @@ class _Chooser:
     def _has_values(self, name: str) -> bool:
         return any(value != [] for value in self._values(name))
 
-    def _any(self, path: str, test: Callable[[Any], object]) -> bool:
+    def _any_value(self, path: str, test: Callable[[Any], object]) -> bool:
         for value in self._values(path):
             try:
                 if test(messages_in(value) if is_conversation_column(path) else value):
@@ -160,33 +178,38 @@ class _Chooser:
         return False
 
     def _ambiguous(self, field: str, names: list[str]) -> None:
-        listed = " and ".join(f"'{name}'" for name in names)
+        listed = " and ".join(
+            f"'{name}'" if self._may_quote(name) else "another column" for name in names[:10]
+        )
         raise self._stop(f"{listed} could each be the {field}", field, names)
 
-    def _stop(self, problem: str, field: str, choices: Sequence[str]) -> InputError:
+    def _may_quote(self, name: str) -> bool:
+        return name in self._quotable or is_usual_name(name)
+
+    def _stop(self, problem: str, field: str, candidates: Sequence[str]) -> InputError:
+        """Return the error that gives the problem, the columns found, and what to type."""
+        named = [name if self._may_quote(name) else "COLUMN" for name in candidates[:10]]
+        choices = list(dict.fromkeys(named)) or ["COLUMN"]
         commands = " or ".join(f"--map {shlex.quote(f'{field}={name}')}" for name in choices)
         if field == "response" and any(key_of(name) == "answer" for name in choices):
             answer = next(name for name in choices if key_of(name) == "answer")
             as_reference = shlex.quote(f"reference={answer}")
             commands += f" (and, if '{answer}' is the right answer, --map {as_reference})"
-        shown = ", ".join(map(_safe_to_print, self._columns[:60]))
-        return InputError(f"{problem}.\nColumns found: {shown}\nAdd {commands}")
+        names = [name if self._may_quote(name) else HIDDEN for name in self._columns]
+        found = list_names(names)
+        if HIDDEN in names:
+            found += (
+                "\nA name is not shown if it may be record text. A table needs a header, "
+                "and JSON needs keys such as 'question' and 'answer'."
+            )
+        return InputError(f"{problem}.\nColumns found: {found}\nAdd {commands}")
 
 
 def _has_answer(value: Any) -> bool:
-    """Whether it is a conversation in which the assistant replies to something."""
+    """Return whether it is a conversation in which the assistant replies to something."""
     return any(role == "assistant" for role, _ in (turns_of(value) or [])[1:])
 
 
 def _is_answered(value: Any) -> bool:
     turns = turns_of(value) or []
     return len(turns) > 1 and turns[-1][0] == "assistant"
-
-
-def _safe_to_print(name: str) -> str:
-    """In a file with no header, the supposed names are a record's text."""
-    return (
-        "(text, not a name)"
-        if len(name.split()) > 4 or len(name) > 48 or name.endswith(("?", ".", "!"))
-        else name
-    )

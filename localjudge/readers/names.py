@@ -26,12 +26,13 @@ _RESPONSE_WORDS = {
     "reply",
     "generation",
 }
+FIELD_WORDS = frozenset(re.findall("[a-z]+", " ".join(_NAMES.values())))
 _QUALIFIER = re.compile(r"v|\d+|[a-d]|text|content|new|old|final|raw|copy")
 
 
 @lru_cache(4096)
 def key_of(name: str) -> str:
-    """A repeated name, as we or pandas number it, has the key of the first."""
+    """Return the name without case, punctuation, a plural's s, or the number of a repeat."""
     name = re.sub(r"( \(\d+\)|(?<=[a-z])\.\d)$", "", name.lower())
     return re.sub(r"[\W_]+", "", name).removesuffix("s")
 
@@ -43,9 +44,14 @@ def field_of(name: str) -> str | None:
     return _FIELD_OF.get(key_of(name)) if len(name) < 100 else None
 
 
+def words_of(name: str) -> list[str]:
+    """Split a name in snake_case or camelCase into lower-case words."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+
+
 def is_named_like_a_response(name: str) -> bool:
-    """`llm_answer` and `response_v2` are; `response_time` and `has_answer` are not."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
+    """Return True for `llm_answer` or `response_v2`, but not `response_time` or `has_answer`."""
+    words = words_of(name)
     while words and _QUALIFIER.fullmatch(words[-1]):
         words.pop()
     counts_or_flags = ("has", "is", "n", "num", "max")

@@ -7,7 +7,7 @@ from localjudge.readers.chat import messages_in
 
 
 def flatten(row: dict[str, Any]) -> dict[str, Any]:
-    """A row of promptfoo's in our field names. Any other row comes back as it is."""
+    """Return a row of promptfoo's with our field names, and any other row as it is."""
     prompt = row.get("prompt")
     if not (isinstance(prompt, dict) and "raw" in prompt and isinstance(row.get("vars"), dict)):
         return row

@@ -1,25 +1,19 @@
-"""What every format's reader yields, and the limits that they share."""
+"""The rows that every format's reader yields."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from localjudge.errors import InputError
-
-MAX_FIELD = 16_000_000
-"""Characters."""
-MAX_ROW = 64_000_000
-MAX_NESTING = 64
-MAX_DOCUMENT = 1_000_000_000
-"""For what has to be in memory whole: a JSON object of columns, or a piped database."""
-
-_ALWAYS_UNPACKED = 256_000_000
-_MAX_RATIO = 500
-_MAX_UNPACKED = 100_000_000_000
-
 Recogniser = Callable[[Iterable[str]], int]
 """Counts how many of these names would be fields: it tells a header from a title or from data."""
+
+Notify = Callable[[str], None]
+"""Is given each choice that a reader made for the user, as a sentence with no record text."""
+
+BROKEN_CHARACTER = (
+    "has a broken character: a stray byte, half of an emoji, or text that needs --encoding NAME"
+)
 
 
 class BadRowError(Exception):
@@ -29,16 +23,11 @@ class BadRowError(Exception):
 @dataclass(slots=True)
 class Row:
     place: str
+    """Where it is, by number: never by a key or an id, which may be record text."""
     values: dict[str, Any]
     problem: str | None = None
-
-
-def check_unpacked_size(unpacked: int, packed: int) -> None:
-    if unpacked > _MAX_UNPACKED or unpacked > max(_ALWAYS_UNPACKED, _MAX_RATIO * packed):
-        raise InputError(
-            f"it unpacks to over {_MAX_RATIO} times its size or over {_MAX_UNPACKED // 10**9} GB, "
-            "which is past the limit. If it is genuine, unpack it yourself"
-        )
+    has_own_names: bool = False
+    """Whether the format names each value, so that we did not have to guess at a header."""
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
@@ -52,4 +41,4 @@ def distinct_names(names: Sequence[str]) -> list[str]:
 
 
 def is_blank(value: object) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+    return value is None or (isinstance(value, str) and (not value or value.isspace()))

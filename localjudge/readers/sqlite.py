@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import IO
 
 from localjudge.errors import InputError
-from localjudge.readers.rows import MAX_DOCUMENT, MAX_ROW, Recogniser, Row, distinct_names
+from localjudge.readers.limits import MAX_DOCUMENT, MAX_ROW, SizeCounter
+from localjudge.readers.privacy import list_names, quote_title
+from localjudge.readers.rows import Notify, Recogniser, Row, distinct_names
 from localjudge.readers.stream import spool
-from localjudge.system.progress import notice
 
 _BUSY_SECONDS = 60
+_HARMLESS_ERRORS = ("malformed JSON", "integer overflow")
 
 # Simon Willison's llm has logged to two sets of tables, and one file may hold both.
 _LLM_LOGS = {
@@ -27,38 +29,64 @@ _LLM_LOGS = {
 
 def read(
     source: Path | IO[bytes],
+    file_size: int,
+    *,
     table: str | None,
     sql: str | None,
     recognise: Recogniser,
+    notify: Notify,
     spool_folder: Path | None,
 ) -> Iterator[Row]:
-    """The rows are copied out first, so that the database is not held while they are stored."""
+    """Yield the rows from a copy, so that the database is not held while they are stored."""
     with spool(spool_folder) as copy:
-        batches = 0
         try:
             with closing(_connect(source)) as connection:
                 connection.text_factory = lambda data: data.decode(errors="surrogateescape")
                 connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 4 * MAX_ROW)
                 connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # also stops VACUUM INTO
                 connection.execute("pragma query_only = on")
-                cursor = connection.execute(sql or _query_for(connection, table, recognise))
-                if cursor.description is None:
-                    raise InputError("--sql must be a SELECT")
-                names = distinct_names([column[0] for column in cursor.description])
-                while batch := cursor.fetchmany(100):
-                    data = marshal.dumps(batch)
-                    copy.write(len(data).to_bytes(8) + data)
-                    batches += 1
+                query = sql or _query_for(connection, table, recognise, notify)
+                # Compiled first: these errors can quote only the query and the schema.
+                connection.execute(f"explain {query}").close()
+                names = _copy_rows(connection, query, copy, SizeCounter(file_size))
         except sqlite3.Error as error:
             raise InputError(f"SQLite says: {error}") from error
         copy.seek(0)
-        rows = (
-            row
-            for _ in range(batches)
-            for row in marshal.loads(copy.read(int.from_bytes(copy.read(8))))
-        )
-        for number, row in enumerate(rows, start=1):
-            yield Row(f"row {number}", dict(zip(names, row, strict=True)))
+        number = 0
+        while length := copy.read(8):
+            number += 1
+            cells = marshal.loads(copy.read(int.from_bytes(length)))
+            yield Row(f"row {number}", dict(zip(names, cells, strict=True)), has_own_names=True)
+
+
+def size_of_log(database: Path) -> int:
+    """Return the size of the write-ahead log, which may hold most of a live database."""
+    try:
+        return Path(f"{database.resolve()}-wal").stat().st_size
+    except OSError:
+        return 0
+
+
+def _copy_rows(
+    connection: sqlite3.Connection, query: str, copy: IO[bytes], counter: SizeCounter
+) -> list[str]:
+    """Write the query's rows to `copy`, and return the names of its columns."""
+    try:
+        cursor = connection.execute(query)
+        if cursor.description is None:
+            raise InputError("--sql must be a SELECT")
+        for cells in cursor:
+            counter.add(cells)  # a view can make up rows without end
+            data = marshal.dumps(cells)
+            copy.write(len(data).to_bytes(8) + data)
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_ERROR or str(error) in _HARMLESS_ERRORS:
+            raise
+        raise InputError(
+            "the query failed as it ran. SQLite's reason may quote a record, so to see it, run "
+            "the query in sqlite3"
+        ) from error
+    return distinct_names([column[0] for column in cursor.description])
 
 
 def _connect(source: Path | IO[bytes]) -> sqlite3.Connection:
@@ -88,7 +116,9 @@ def _connect(source: Path | IO[bytes]) -> sqlite3.Connection:
     return connection
 
 
-def _query_for(connection: sqlite3.Connection, table: str | None, recognise: Recogniser) -> str:
+def _query_for(
+    connection: sqlite3.Connection, table: str | None, recognise: Recogniser, notify: Notify
+) -> str:
     listing = """select name from sqlite_master
         where type in ('table', 'view') and name not like 'sqlite_%' """
     tables = [name for (name,) in connection.execute(listing)]
@@ -99,11 +129,10 @@ def _query_for(connection: sqlite3.Connection, table: str | None, recognise: Rec
         if len(likely) == 1:
             table = likely[0]
             if len(tables) > 1:
-                notice(f"Reading the table '{table}'. --table chooses another.")
+                notify(f"Reading the table '{quote_title(table)}'. --table chooses another.")
     if table is None or table.lower() not in map(str.lower, tables):
-        raise InputError(
-            f"choose a table with --table NAME, or use --sql. It has: {', '.join(tables)}"
-        )
+        names = list_names(map(quote_title, tables))
+        raise InputError(f"choose a table with --table NAME, or use --sql. It has: {names}")
     return 'select * from "{}"'.format(table.replace('"', '""'))
 
 

@@ -13,10 +13,16 @@ from openpyxl.utils.escape import unescape
 
 from localjudge.errors import InputError
 from localjudge.readers.grid import HEADER_SEARCH_ROWS, Cells, find_header, grid_rows
-from localjudge.readers.rows import BadRowError, Recogniser, Row, check_unpacked_size
+from localjudge.readers.limits import MAX_ROW, ROW_TOO_LARGE, check_unpacked_size
+from localjudge.readers.privacy import list_names, quote_title
+from localjudge.readers.rows import BadRowError, Notify, Recogniser, Row
 
 
-def read(stream: IO[bytes], sheet: str | None, recognise: Recogniser) -> Iterator[Row]:
+def read(
+    stream: IO[bytes], sheet: str | None, recognise: Recogniser, notify: Notify
+) -> Iterator[Row]:
+    # They are about styles and extensions, or quote a cell, and come as late as the last row.
+    warnings.filterwarnings("ignore", module="openpyxl")
     try:
         members = zipfile.ZipFile(stream).infolist()
         if not any(member.filename == "xl/workbook.xml" for member in members):
@@ -27,17 +33,15 @@ def read(stream: IO[bytes], sheet: str | None, recognise: Recogniser) -> Iterato
             sum(member.file_size for member in members),
             sum(member.compress_size for member in members),
         )
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            # One view has what formulas came to; the other shows where they are.
-            results, formulas = (
-                openpyxl.load_workbook(stream, read_only=True, data_only=only)
-                for only in (True, False)
-            )
+        # One view has what formulas came to; the other shows where they are.
+        results, formulas = (
+            openpyxl.load_workbook(stream, read_only=True, data_only=only) for only in (True, False)
+        )
         name = _choose_sheet(results, sheet, recognise)
-        yield from grid_rows(_lines(results[name], formulas[name]), recognise, ragged=True)
+        yield from grid_rows(_lines(results[name], formulas[name]), recognise, notify, ragged=True)
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, SyntaxError, TypeError, ValueError) as error:
+    except (zipfile.BadZipFile, LookupError, SyntaxError, TypeError, ValueError) as error:
         raise InputError("the workbook is damaged") from error
 
 
@@ -51,14 +55,19 @@ def _choose_sheet(workbook: Any, wanted: str | None, recognise: Recogniser) -> s
     likely = [name for name, top in tops.items() if find_header(top, recognise)[1] >= 2]
     likely = likely or [name for name, top in tops.items() if any(map(any, top))] or list(tops)[:1]
     if wanted is not None or len(likely) != 1:
-        raise InputError(f"choose a sheet with --table NAME. It has: {', '.join(tops)}")
+        names = list_names(map(quote_title, tops))
+        raise InputError(f"choose a sheet with --table NAME. It has: {names}")
     return likely[0]
 
 
 def _lines(results: Any, formulas: Any) -> Iterator[tuple[str, Cells]]:
     formulas.reset_dimensions()
     for number, rows in enumerate(zip(results.rows, formulas.rows, strict=True), start=1):
-        yield f"row {number}", [_value(*cells) for cells in zip(*rows, strict=True)]
+        # Before any work on the text, since every cell may refer to one huge shared string.
+        if sum(len(cell.value) for cell in rows[0] if isinstance(cell.value, str)) > MAX_ROW:
+            yield f"row {number}", [BadRowError(ROW_TOO_LARGE)]
+        else:
+            yield f"row {number}", [_value(*cells) for cells in zip(*rows, strict=True)]
 
 
 def _value(cell: Any, source: Any) -> object:
@@ -75,7 +84,7 @@ def _value(cell: Any, source: Any) -> object:
 
 
 def _as_shown(number: float, number_format: str) -> object:
-    """Excel keeps 007 as 7, and 50% as 0.5, with a format beside them."""
+    """Return the number as Excel shows it, where that is 007 for 7, or 50% for 0.5."""
     if re.fullmatch("00+", number_format) and number == int(number):
         return f"{int(number):0{len(number_format)}d}"
     if re.fullmatch(r"0(\.0+)?%", number_format):
