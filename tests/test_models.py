@@ -297,6 +297,14 @@ with localjudge.Judge("m.gguf", max_tokens=9) as judge:
     assert (result.returncode, result.stdout) == (0, "Fine.\n")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="huge pages are asked for only on Linux")
+def test_huge_pages_are_asked_for_the_weights(tmp_path, monkeypatch):
+    path, advised = ggufs.twin(tmp_path / "m.gguf", 1, shape=ggufs.Shape(1, 1024, 32, 1, 1, 32)), []
+    monkeypatch.setattr(llama.huge_pages, "advise", advised.extend)
+    llama.Model(path).close()
+    assert max(size for _, size in advised) > 0.9 * path.stat().st_size
+
+
 def test_add_list_and_verify(run, four, dice):
     run("models", "add", "mine", shutil.copy(four, "m.gguf"))
     assert run("models", "list", "--json").json["models"]["mine"]["path"]
