@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -47,6 +48,20 @@ def count(table):
     steps = "".join(path.read_text("utf-8") for path in ROOT.glob("localjudge/store/*.sql"))
     assert re.search(rf"create (table|view) {table}\b", steps), f"no such table: {table}"
     return 0
+
+
+def contents(db="localjudge.db"):
+    """Return a store's format, its schema, and each table's rows without their times."""
+    with closing(sqlite3.connect(db)) as store:
+        found = {
+            "format": store.execute("pragma user_version").fetchall(),
+            "schema": dict(store.execute("select name, sql from sqlite_master")),
+        }
+        for (table,) in store.execute("select name from sqlite_master where type = 'table'"):
+            names = [row[1] for row in store.execute(f"pragma table_info({table})")]
+            columns = ", ".join(f'"{name}"' for name in names if not name.endswith("_at"))
+            found[table] = Counter(store.execute(f"select {columns or 1} from {table}"))
+        return found
 
 
 def start(*arguments, **options):
