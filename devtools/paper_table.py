@@ -19,7 +19,9 @@ from localjudge.readers import Reading, Source
 from localjudge.records import record_fields
 from localjudge.report.phrases import interval, number
 from localjudge.report.terminal import table
+from localjudge.scale import SHARE
 from localjudge.stats.means import bounded_mean
+from localjudge.stats.moments import Moments
 
 # Prometheus 2 7B, in arXiv 2405.01535.
 PAPER = {"vicuna": 0.642, "mt-bench": 0.543, "autoj": 0.738}
@@ -94,7 +96,9 @@ def _row(name: str, agreement: Any) -> list[object]:
     # The paper shows each pair in one order. Where our two orders disagree, one of them was right.
     (a_right, _, _), (_, b_right, _), split = result["confusion"]
     counts = {1.0: a_right + b_right, 0.5: sum(split)}
-    accuracy = bounded_mean(counts | {0.0: result["n"] - sum(counts.values())}, 0, 1)
+    accuracy = bounded_mean(
+        Moments.of_counts(counts | {0.0: result["n"] - sum(counts.values())}), SHARE
+    )
     figures = [number(accuracy.value, ".1%"), interval(accuracy.ci, ".0%"), f"{PAPER[name]:.1%}"]
     return [name, "accuracy without ties", result["n"], *figures]
 

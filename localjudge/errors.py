@@ -24,6 +24,12 @@ class StoreHeldError(LocalJudgeError):
     exit_code = 75
 
 
+class StoreBusyError(LocalJudgeError):
+    """Another program kept the store busy until the run's time was up."""
+
+    exit_code = EXIT_INCOMPLETE
+
+
 class MissingValueError(InputError):
     """A user's template prints something that the record does not have."""
 

@@ -13,3 +13,8 @@ def hash_text(text: str) -> str:
 def hash_value(value: object) -> str:
     """Hash anything that JSON can hold, whatever the order of its keys."""
     return hash_text(_canonical_json(value))
+
+
+def short_hash(text: str) -> str:
+    """Hash text to 64 bits: enough to tell whether it has changed."""
+    return hash_text(text)[:16]

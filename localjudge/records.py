@@ -1,5 +1,6 @@
 """What goes into the judge and what comes out."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -11,6 +12,12 @@ from localjudge.rubrics import Rubric, rubric_table
 
 Status = Literal["ok", "pending", "too_long", "missing_field", "failed", "skipped"]
 Winner = Literal["A", "B", "inconclusive"]
+
+UNGRADABLE = ("too_long", "missing_field", "failed")
+"""The statuses of a record that was tried, and got no grade."""
+UNTRIED = ("pending", "skipped")
+REFUSED_BY_SERVER = "the server has no room for it"
+"""The reason for a too_long grade that may pass another time."""
 
 FIELDS = (
     "id",
@@ -109,8 +116,30 @@ class Grade:
         return {answer: fmean(table[answer] for table in tables) for answer in tables[0]}
 
 
+def winner_of(answers: Sequence[str]) -> Winner:
+    """Return the response that has a majority of a pair's answers in both orders."""
+    winners: dict[tuple[str | None, str | None], Winner] = {("A", "B"): "A", ("B", "A"): "B"}
+    return winners.get(_majorities(answers), "inconclusive")
+
+
+def favoured_position(grade: Grade) -> str | None:
+    """Return the place that won a pair in both orders, whichever response stood there."""
+    if grade.winner is None:
+        return None
+    straight, turned = _majorities([sample.answer for sample in grade.samples])
+    return straight if straight == turned else None
+
+
+def _majorities(answers: Sequence[str]) -> tuple[str | None, str | None]:
+    def majority(votes: Sequence[str]) -> str | None:
+        return next((side for side in "AB" if 2 * votes.count(side) > len(votes)), None)
+
+    half = len(answers) // 2
+    return majority(answers[:half]), majority(answers[half:])
+
+
 def record_fields(record: Record) -> dict[str, Any]:
-    """The record as JSON holds it, with None for what is absent."""
+    """Return the record as JSON holds it, with None for what is absent."""
     return {
         "id": record.id,
         "instruction": record.instruction,
@@ -124,7 +153,7 @@ def record_fields(record: Record) -> dict[str, Any]:
 
 
 def record_hashes(record: Record) -> tuple[str, str]:
-    """One hash of the text that a judge or a person reads, and one of everything but the id."""
+    """Return a hash of the text that a judge reads, and a hash of everything but the id."""
     text = hash_value(
         [record.instruction, record.response, record.reference, record.context, record.response_b]
     )
@@ -139,14 +168,24 @@ def derived_id(content_hash: str) -> str:
     return content_hash[:16]
 
 
+def has_derived_id(record_id: str, content_hash: str) -> bool:
+    """Return whether we made the id. A record whose text was purged has only its id, so no."""
+    return bool(content_hash) and record_id.startswith(derived_id(content_hash))
+
+
 def metadata_at(metadata: Any, name: str) -> Any:
-    """A key of the metadata, or a dotted path into it. None if there is none."""
+    """Return the value at a key of the metadata, or at a dotted path into it, or None."""
     if not isinstance(metadata, Mapping):
         return None
     if name in metadata:
         return metadata[name]
     head, dot, rest = name.partition(".")
     return metadata_at(metadata.get(head), rest) if dot else None
+
+
+def is_plain_id(record_id: str) -> bool:
+    """Return whether an id is a mere code. Any other may be a record's text, or an address."""
+    return bool(re.fullmatch(r"[\w.:/#-]{1,64}", record_id, re.ASCII))
 
 
 def has_reference(record: Record) -> bool:

@@ -11,11 +11,12 @@ from typing import Any, Literal, get_args
 
 from localjudge.errors import InputError
 from localjudge.hashing import hash_value
+from localjudge.scale import FIVE_POINTS, Scale
 from localjudge.system.files import bundled, read_text
 
 Use = Literal["required", "optional", "never"]
 
-SCORES = ("1", "2", "3", "4", "5")
+SCORES = FIVE_POINTS.answers
 OWN = "own"
 """Stands for the rubric that each record carries."""
 
@@ -63,6 +64,11 @@ class Rubric:
         for field, use in (("reference", self.reference), ("context", self.context)):
             if use not in get_args(Use):
                 raise InputError(f'\'{field}\' must be "required", "optional" or "never"')
+
+    @property
+    def scale(self) -> Scale:
+        """The scores that it can give."""
+        return FIVE_POINTS
 
     @cached_property
     def hash(self) -> str:

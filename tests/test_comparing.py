@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from devtools import ggufs
 from devtools.ggufs import END, START
-from localjudge.judge.tasks import winner_of
+from localjudge.records import winner_of
 from localjudge.rubrics import STARTER
 from tests.helpers import ROOT, count, query, rows, spoiled, terse, write_jsonl
 

@@ -1,6 +1,7 @@
 """The default model's whole path, against a stand-in hub on loopback."""
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -20,7 +21,7 @@ from localjudge.engine import llama
 from localjudge.engine.scheduler import Limits, Sequence, Span, Step
 from localjudge.models import facts, lock, shelf
 from tests import helpers
-from tests.helpers import EXAMPLE, ROOT, finish, query, start, wait_until
+from tests.helpers import EXAMPLE, ROOT, count, finish, query, rows, start, wait_until, write_jsonl
 
 REPO, FILE = "AlekseiPravdin/prometheus-7b-v2_0-gguf", "prometheus-7b-v2_0.q8_0.gguf"
 COMMIT = "c" * 40
@@ -266,7 +267,7 @@ def test_a_model_that_changed_since_hashing_is_refused(swap, reopened):
 def test_a_model_that_changes_while_loading_is_refused(swap, monkeypatch):
     load = llama.Model
     monkeypatch.setattr(llama, "Model", lambda *given, **named: swap() or load(*given, **named))
-    with pytest.raises(LocalJudgeError, match="has changed while it was being loaded"):
+    with pytest.raises(LocalJudgeError, match="has changed since it was hashed"):
         Judge("m.gguf").grade(RECORD, "relevance")
 
 
@@ -279,30 +280,26 @@ def test_a_touched_model_is_the_same_judge_and_a_deleted_one_is_named(swap):
         judge.grade(RECORD, "relevance")
 
 
-@pytest.mark.parametrize("size", [None, 0], ids=["overwritten", "truncated"])
-def test_loaded_weights_outlive_their_file(four, size):
-    shutil.copy(four, "m.gguf")
-    # In a process of its own, since reading a truncated mapping kills it.
-    program = f"""
-import os, localjudge
-record = localjudge.Record(instruction="Q?", response="A.")
-with localjudge.Judge("m.gguf", max_tokens=9) as judge:
-    judge.grade(record, "relevance")
-    size = os.path.getsize("m.gguf") if {size} is None else {size}
-    with open("m.gguf", "wb") as model:
-        model.write(bytes(size))
-    print(judge.grade(record, "honesty").feedback)
-"""
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (result.returncode, result.stdout) == (0, "Fine.\n")
+def test_a_model_that_is_overwritten_in_mid_run_gives_no_grade(swap):
+    with Judge("m.gguf") as judge:
+        assert judge.grade(RECORD, "relevance").score == 4
+        swap()
+        with pytest.raises(LocalJudgeError, match="has changed since it was hashed"):
+            judge.grade(RECORD, "honesty")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="huge pages are asked for only on Linux")
-def test_huge_pages_are_asked_for_the_weights(tmp_path, monkeypatch):
-    path, advised = ggufs.twin(tmp_path / "m.gguf", 1, shape=ggufs.Shape(1, 1024, 32, 1, 1, 32)), []
-    monkeypatch.setattr(llama.huge_pages, "advise", advised.extend)
-    llama.Model(path).close()
-    assert max(size for _, size in advised) > 0.9 * path.stat().st_size
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be cut short there")
+def test_a_model_that_is_cut_short_in_mid_run_ends_the_command_with_the_cause(four):
+    model, file = shutil.copy(four, "m.gguf"), write_jsonl("a.jsonl", rows(2000))
+    process = start("grade", file, "--model", model, "--status-file", "status.json")
+    wait_until(lambda: count("grades"), process)
+    os.truncate(model, 0)
+    assert "has changed" in process.communicate(timeout=60)[1]
+    assert (process.returncode, json.loads(Path("status.json").read_text())["status"]) == (
+        1,
+        "error",
+    )
+    assert query("select distinct score from grades") == [(4,)]
 
 
 def test_add_list_and_verify(run, four, dice):
@@ -354,7 +351,7 @@ def test_the_converted_smoke_model_knows_english(smoke):
 
 
 def test_the_header_gives_the_facts(tiny, smoke):
-    assert facts.facts_of(tiny).bytes_per_cell == 2 * 2 * 2 * 64 * 2  # layers, heads, K and V, f16
+    assert facts.facts_of(tiny).bytes_per_token == 2 * 2 * 2 * 64 * 2  # layers, heads, K and V, f16
     found = facts.facts_of(smoke)
     assert (found.bos_text, found.eos_text) == ("<|im_start|>", "<|im_end|>")
     assert "SmolLM2" in found.title

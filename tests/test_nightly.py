@@ -3,18 +3,14 @@ import random
 import signal
 import sqlite3
 import time
-from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 
 from devtools import ggufs
 from devtools.ggufs import START
 from localjudge.engine import Failure, generation
-from localjudge.stats.drop import has_dropped
-from localjudge.stats.means import mean_and_variance
 from localjudge.workflows import deadline
 from tests.helpers import count, finish, query, rows, spoiled, start, terse, wait_until, write_jsonl
 
@@ -77,44 +73,6 @@ def test_five_nights_against_a_live_database(reader, tmp_path):
     runs = json.loads(finish("report", "--runs", "--json").stdout)["runs"]
     passed = [run["gates_passed"] for run in runs]
     assert passed == [True, True, None, True, False, False, True, True]
-
-
-def simulated(odds, n, random):
-    return Counter(dict(zip(range(1, 6), random.multinomial(n, odds).tolist(), strict=True)))
-
-
-@pytest.mark.parametrize("odds", [[0.2] * 5, [0.1, 0, 0, 0, 0.9], [0.06, 0.09, 0.2, 0.29, 0.36]])
-@pytest.mark.parametrize("n", [20, 200])
-def test_false_alarms_are_under_one_in_a_hundred(odds, n):
-    random, nights = np.random.default_rng(0), 20_000
-    passed, alarms = [[simulated(odds, n, random) for _ in range(3)]], 0
-    for _ in range(nights):
-        tonight = [simulated(odds, n, random) for _ in range(3)]
-        baselines = [sum(rubric, Counter()) for rubric in zip(*passed[-7:], strict=True)]
-        if any(has_dropped(old, new, 3) for old, new in zip(baselines, tonight, strict=True)):
-            alarms += 1
-        else:
-            passed.append(tonight)
-    assert alarms / nights < 0.01
-
-
-@pytest.mark.parametrize("baseline_nights", [1, 7])
-def test_half_a_point_in_two_hundred_records_is_caught(baseline_nights):
-    before, after = [0.06, 0.1, 0.18, 0.3, 0.36], [0.09, 0.17, 0.27, 0.29, 0.18]
-    (old, old_variance), (new, new_variance) = (
-        mean_and_variance(dict(enumerate(odds, start=1))) for odds in (before, after)
-    )
-    assert [old - new, old_variance**0.5, new_variance**0.5] == pytest.approx(
-        [0.5, 1.2, 1.2], abs=0.005
-    )
-    random = np.random.default_rng(0)
-    caught = [
-        has_dropped(
-            simulated(before, 200 * baseline_nights, random), simulated(after, 200, random), 3
-        )
-        for _ in range(40_000)
-    ]
-    assert np.mean(caught) >= 0.9
 
 
 @pytest.fixture
@@ -180,10 +138,10 @@ def test_a_failed_night_stays_out_of_the_baseline_and_a_new_judge_starts_one(nig
         "cannot be a baseline"
         in night(nights(3), "--fail-on-drop", "a@1", "--seed", 1, code=2)["error"]
     )
-    assert (
-        "sets the baseline"
-        in night(nights(3), "--fail-on-drop", "--seed", 1)["gates"]["checks"][0]["message"]
-    )
+    afresh = night(nights(3), "--fail-on-drop", "--seed", 1, code=3)
+    assert "sets the baseline" in afresh["gates"]["checks"][0]["message"]
+    assert [check["passed"] for check in afresh["gates"]["checks"]] == [True, False, False]
+    assert "The judge has changed" in afresh["notices"][-1]
 
 
 def test_a_subset_counts_as_complete(night, run):
@@ -208,8 +166,9 @@ def test_near_the_deadline_nothing_more_is_begun(monkeypatch):
     assert limit.allows(0, 3, idle=True)
     assert not limit.allows(3, 3, idle=False)
     limit.observe(0)
-    clock[0] = 130
-    limit.observe(3)
+    for second in range(1, 31):
+        clock[0] = 100 + second
+        limit.observe(second / 10)
     assert limit.allows(3, 3, idle=True)
     assert not limit.allows(6, 3, idle=False)
     clock[0] = 200

@@ -167,16 +167,14 @@ def test_doctor(run, four):
     assert levels("--model", four, code=0) == dict.fromkeys(
         ("cpu", "fast path", "gpu", "model", "memory", "disk", "store"), "ok"
     )
-    model = Path(shutil.copy(four, "m.gguf"))
-    levels("--model", model, code=0)
-    stamp = model.stat()
+    model = Path(run("models", "add", "mine", shutil.copy(four, "m.gguf"), "--json").json["path"])
+    levels("--model", "mine", code=0)
     with model.open("r+b") as rotting, Path("localjudge.db").open("r+b") as store:
         rotting.seek(-4, os.SEEK_END)
         rotting.write(b"rot!")
         store.seek(5 * 4096)
         store.write(b"\xff" * 8192)
-    os.utime(model, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    found = levels("--model", model, code=1)
+    found = levels("--model", "mine", code=1)
     assert (found["model"], found["store"]) == ("fault", "fault")
 
 

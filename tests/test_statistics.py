@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from localjudge.scale import FIVE_POINTS, SHARE
 from localjudge.stats.agreement import measure_agreement
 from localjudge.stats.means import bounded_mean, mean_difference, records_needed
-from localjudge.stats.powered import powered_mean
+from localjudge.stats.moments import Moments
+from localjudge.stats.prediction_powered import prediction_powered_mean
 
 TRIALS = 5000
 SHAPES = {
@@ -26,7 +28,7 @@ def draw(shape, n, seed):
 
 def check(trials, interval, truth):
     """Gives the share of intervals that cover the truth."""
-    bounds = np.array([interval(Counter(trial)).ci for trial in trials.tolist()])
+    bounds = np.array([interval(Moments.of_counts(Counter(trial))).ci for trial in trials.tolist()])
     coverage = np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1]))
     n = trials.shape[1]
     t_width = 2 * stats.t.ppf(0.975, n - 1) * trials.std(axis=1, ddof=1).mean() / n**0.5
@@ -42,7 +44,7 @@ def mean_of(shape):
 @sizes
 @shapes
 def test_means(shape, n):
-    check(draw(shape, n, 0), lambda counts: bounded_mean(counts, 1, 5), mean_of(shape))
+    check(draw(shape, n, 0), lambda moments: bounded_mean(moments, FIVE_POINTS), mean_of(shape))
 
 
 @sizes
@@ -50,7 +52,9 @@ def test_means(shape, n):
 @pytest.mark.parametrize("other", SHAPES)
 def test_differences(shape, other, n):
     truth = mean_of(shape) - mean_of(other)
-    coverage = check(draw(shape, n, 1) - draw(other, n, 2), lambda c: mean_difference(c, 4), truth)
+    coverage = check(
+        draw(shape, n, 1) - draw(other, n, 2), lambda m: mean_difference(m, FIVE_POINTS), truth
+    )
     assert shape != other or 1 - coverage <= 0.06  # how often equals are called different
 
 
@@ -59,21 +63,22 @@ def test_differences(shape, other, n):
 def test_win_rates(shape, n):
     outcomes = np.array([0, 0, 0.5, 1, 1])
     truth = np.dot(SHAPES[shape], outcomes)
-    check(outcomes[draw(shape, n, 3) - 1], lambda counts: bounded_mean(counts, 0, 1), truth)
+    check(outcomes[draw(shape, n, 3) - 1], lambda moments: bounded_mean(moments, SHARE), truth)
 
 
 def test_ten_fives_are_not_certainty():
-    low, high = bounded_mean({5: 10}, 1, 5).ci
+    low, high = bounded_mean(Moments.of_counts({5: 10}), FIVE_POINTS).ci
     assert (3.5 < low < 4, high) == (True, 5)
 
 
 def test_the_records_needed_would_tell():
     changes = {-1: 6, 0: 15, 1: 9}
-    needed = records_needed(changes, 4)
+    needed = records_needed(Moments.of_counts(changes), FIVE_POINTS, 30)
     trials = np.random.default_rng(0).multinomial(needed, [0.2, 0.5, 0.3], 1000)
-    told = np.mean([mean_difference(dict(zip(changes, t, strict=True)), 4).low > 0 for t in trials])
+    samples = (Moments.of_counts(dict(zip(changes, trial, strict=True))) for trial in trials)
+    told = np.mean([mean_difference(sample, FIVE_POINTS).low > 0 for sample in samples])
     assert 0.7 < told < 0.9
-    assert records_needed({-1: 5, 1: 5}, 4) is None
+    assert records_needed(Moments.of_counts({-1: 5, 1: 5}), FIVE_POINTS, 10) is None
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -87,17 +92,22 @@ def test_the_prediction_powered_mean(shape, labels, judge):
         noise = random.choice([-1, 0, 1], 600, p=[0.1, 0.8, 0.1])
         scores = np.clip(people + noise + {"good": 0, "biased": 1.0, "constant": 9}[judge], 1, 5)
         sample = people[:labels].tolist()
-        mean = powered_mean(sample, scores[:labels].tolist(), Counter(scores[labels:].tolist()))
+        mean = prediction_powered_mean(
+            sample, scores[:labels].tolist(), Counter(scores[labels:].tolist()), FIVE_POINTS
+        )
         covered.append(mean.low <= mean_of(shape) <= mean.high)
         widths.append(mean.high - mean.low)
-        own_widths.append(np.diff(bounded_mean(Counter(sample), 1, 5).ci))
+        own_widths.append(np.diff(bounded_mean(Moments.of_counts(Counter(sample)), FIVE_POINTS).ci))
     assert np.mean(covered) >= 0.93
     assert judge != "good" or np.mean(widths) < 0.8 * np.mean(own_widths)
 
 
 def test_agreement_gets_intervals_from_thirty_labels():
     scores = [1, 2, 3, 4, 5] * 6
-    assert measure_agreement(scores[:29], scores[:29])["pearson"] == (pytest.approx(1), None)
-    for value, (low, high) in measure_agreement(scores, scores).values():
+    assert measure_agreement(scores[:29], scores[:29], FIVE_POINTS)["pearson"] == (
+        pytest.approx(1),
+        None,
+    )
+    for value, (low, high) in measure_agreement(scores, scores, FIVE_POINTS).values():
         assert 0.5 < low < 0.99 < value <= high
-    assert measure_agreement([4] * 30, scores)["spearman"] == (None, None)
+    assert measure_agreement([4] * 30, scores, FIVE_POINTS)["spearman"] == (None, None)

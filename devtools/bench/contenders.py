@@ -14,7 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 from devtools.bench.workloads import Workload, workload
 from localjudge import cli
 from localjudge.records import record_fields
-from localjudge.store.database import open_store
+from localjudge.store.opening import open_store
 
 
 def localjudge(work: Workload, model: str, threads: int, *flags: str) -> int:

@@ -9,6 +9,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NoReturn
 
 import click
@@ -23,9 +24,10 @@ from localjudge.cli import (
     rubrics,
     upkeep,
 )
-from localjudge.cli.outcome import Invocation
+from localjudge.cli.invocation import Invocation
 from localjudge.errors import LocalJudgeError
-from localjudge.report.terminal import printable
+from localjudge.report.json_form import as_json
+from localjudge.system.escaping import printable
 from localjudge.system.progress import logger
 
 
@@ -46,18 +48,18 @@ def localjudge() -> None:
 
 
 for command in (
-    importing.import_,
-    grading.grade,
-    results.report,
-    results.show,
-    results.export,
-    comparing.compare,
-    labelling.label,
-    comparing.agree,
+    importing.import_command,
+    grading.grade_command,
+    results.report_command,
+    results.show_command,
+    results.export_command,
+    comparing.compare_command,
+    labelling.label_command,
+    comparing.agree_command,
     rubrics.rubrics,
     models.models,
-    upkeep.doctor,
-    upkeep.purge,
+    upkeep.doctor_command,
+    upkeep.purge_command,
 ):
     localjudge.add_command(command)
 
@@ -67,6 +69,8 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):  # cron and Windows may default to less
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     signal.signal(signal.SIGTERM, _terminate)
+    if hasattr(signal, "SIGBUS"):
+        signal.signal(signal.SIGBUS, _report_lost_weights)
     code = run(sys.argv[1:])
     if code > 128:  # llama.cpp may still be loading, and would not survive a tidy exit
         with contextlib.suppress(OSError):
@@ -82,7 +86,8 @@ def run(arguments: Sequence[str]) -> int:
     logger.setLevel(logging.WARNING)
     code = _guarded(invocation, lambda: _invoke(arguments, invocation))
     invocation.json = False  # the one object has been printed
-    return _guarded(invocation, lambda: invocation.leave_word(code)) or code
+    write = partial(invocation.status_files.write, code, invocation.summary, invocation.error)
+    return _guarded(invocation, write) or code
 
 
 def _invoke(arguments: Sequence[str], invocation: Invocation) -> None:
@@ -92,6 +97,7 @@ def _invoke(arguments: Sequence[str], invocation: Invocation) -> None:
 
 
 def _guarded(invocation: Invocation, work: Callable[[], None]) -> int:
+    """Do the work, print any error for people and for programs, and return the exit code."""
     try:
         work()
     except click.exceptions.Exit as stop:
@@ -104,11 +110,12 @@ def _guarded(invocation: Invocation, work: Callable[[], None]) -> int:
             traceback.print_exc()
         if isinstance(error, click.UsageError):
             error.show()
-        elif message != invocation.result.get("error"):
+        elif message != invocation.error:
             click.echo(printable(message if code > 128 else f"Error: {message}"), err=True)
-        invocation.result |= {"error": message, "exit_code": code}
+        invocation.error = message
         if invocation.json:
-            click.echo(json.dumps(invocation.result))
+            so_far = as_json(invocation.summary) or {}
+            click.echo(json.dumps(so_far | {"error": message, "exit_code": code}))
         return code
     return 0
 
@@ -131,6 +138,16 @@ def _explain(error: BaseException) -> tuple[int, str]:
 
 def _terminate(*_: object) -> NoReturn:
     raise Terminated
+
+
+def _report_lost_weights(*_: object) -> NoReturn:
+    """End at once: llama.cpp's threads are stuck on a part of the mapped model that is gone."""
+    message = "The model's file has changed, or its disk has failed. Finished grades are kept."
+    click.echo(f"Error: {message}", err=True)
+    if context := click.get_current_context(silent=True):
+        with contextlib.suppress(OSError):
+            context.ensure_object(Invocation).status_files.write(1, error=message)
+    os._exit(1)
 
 
 class _Notices(logging.Handler):

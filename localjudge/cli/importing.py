@@ -1,20 +1,13 @@
 """`import`, and the options that `grade` shares with it."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
 from localjudge.cli.common import db_option, emit, options, output_options
-from localjudge.errors import InputError
-from localjudge.readers import Reading, Source
-from localjudge.readers.mapping import parse_overrides
-from localjudge.report.terminal import format_import
-from localjudge.store.database import open_store
-from localjudge.workflows.importing import import_source, preview
+from localjudge.report.imports import format_import
+from localjudge.workflows.importing import ImportOptions, import_file
 
 source_options = options(
     click.option("--table", metavar="NAME", help="A database's table, or a workbook's sheet."),
@@ -33,36 +26,10 @@ import_options = options(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ImportOptions:
-    dataset: str | None
-    table: str | None
-    sql: str | None
-    encoding: str | None
-    maps: Sequence[str]
-    append: bool
-    skip_bad: bool
-    dry_run: bool
-
-    def reading(self, file: Path, db: Path) -> Reading:
-        if self.table and self.sql:
-            raise InputError("Give --table or --sql, not both.")
-        if file.exists() and db.exists() and file.samefile(db):
-            raise InputError(f"{file} is the store itself. Name a dataset, or give another --db.")
-        source = Source(
-            path=file,
-            table=self.table,
-            sql=self.sql,
-            encoding=self.encoding,
-            spool_folder=db.parent,
-        )
-        return Reading(source, parse_overrides(self.maps), self.skip_bad)
-
-
 @click.command("import")
 @click.argument("file", type=click.Path(path_type=Path, allow_dash=True))
 @options(import_options, db_option, output_options)
-def import_(file: Path, db: Path, **settings: Any) -> None:
+def import_command(file: Path, db: Path, dry_run: bool, **settings: Any) -> None:
     """Put records in the store.
 
     FILE is CSV, JSON, xlsx, Parquet or SQLite, or - for standard input.
@@ -72,14 +39,5 @@ def import_(file: Path, db: Path, **settings: Any) -> None:
     localjudge import logs.jsonl --map response=output.text
     localjudge import app.db --sql "select id, question, answer from chats"
     """
-    chosen = ImportOptions(**settings)
-    with (
-        open_store(db, create=True) as store,
-        store.rehearsal() if chosen.dry_run else nullcontext(),
-    ):
-        result = import_source(
-            store, chosen.reading(file, db), chosen.dataset, append=chosen.append
-        )
-        if chosen.dry_run:
-            result["preview"] = preview(store, result["dataset"])
+    result = import_file(db, file, ImportOptions(**settings), dry_run=dry_run)
     emit(result, format_import(result))

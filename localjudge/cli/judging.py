@@ -1,12 +1,11 @@
 """The options that choose a judge, for each command that grades."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from localjudge import models
-from localjudge.cli.common import count_option, options
+from localjudge.cli.common import COUNT, options
 from localjudge.errors import InputError
 from localjudge.system.files import read_text
 
@@ -32,19 +31,28 @@ rubric_option = click.option(
     multiple=True,
     help="A name or a TOML file; repeatable.",
 )
-samples_option = count_option(
-    "--samples", most=1000, default=1, help="Generations to average in a grade."
+samples_option = click.option(
+    "--samples",
+    type=click.IntRange(1, 1000),
+    metavar="N",
+    default=1,
+    help="Generations to average in a grade.",
 )
 judge_options = options(
     click.option(
         "--model", metavar="MODEL", help=f"A name, or a GGUF.  [default: {models.DEFAULT}]"
     ),
-    count_option("--max-tokens", help="Of feedback.  [default: 1024]"),
+    click.option("--max-tokens", type=COUNT, metavar="N", help="Of feedback.  [default: 1024]"),
     click.option("--temperature", type=float, default=1.0, show_default=True, help="0 is greedy."),
     click.option(
         "--seed", metavar="N", default=0, show_default=True, help="Another seed is another judge."
     ),
-    count_option("--threads", most=512, help="To compute on.  [default: the usable cores]"),
+    click.option(
+        "--threads",
+        type=click.IntRange(1, 512),
+        metavar="N",
+        help="To compute on.  [default: the usable cores]",
+    ),
     click.option(
         "--gpu-layers", metavar="N|all", default="0", callback=_layers, help="Offload to a GPU."
     ),
@@ -56,13 +64,13 @@ judge_options = options(
         "--template", metavar="FILE", callback=_template, help="A jinja2 prompt of your own."
     ),
     click.option("--server", metavar="URL", help="Send the prompts to this inference server."),
-    count_option(
-        "--concurrency", most=100, default=8, show_default=True, help="Requests to it at once."
+    click.option(
+        "--concurrency",
+        type=click.IntRange(1, 100),
+        metavar="N",
+        default=8,
+        show_default=True,
+        help="Requests to it at once.",
     ),
     click.option("--cluster", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
 )
-
-
-def model_to_pull(settings: dict[str, Any]) -> str | None:
-    name = settings["model"] or models.DEFAULT
-    return name if not settings["server"] and models.needs_pull(name) else None

@@ -31,8 +31,8 @@ def list_() -> None:
         for name in library.known_names()
     }
     rows = [
-        [name, "yes" if one["path"] else "no", (one["sha256"] or "-")[:12], one["description"]]
-        for name, one in listing.items()
+        [name, "yes" if row["path"] else "no", (row["sha256"] or "-")[:12], row["description"]]
+        for name, row in listing.items()
     ]
     text = table(["name", "here", "sha256", "description"], rows)
     emit({"models": listing}, f"{text}\n\nKept in {shelf.folder()}")

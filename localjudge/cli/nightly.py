@@ -5,7 +5,7 @@ import re
 
 import click
 
-from localjudge.cli.common import count_option, invocation_option, options
+from localjudge.cli.common import COUNT, options, read_ahead
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?)([smhd])"
@@ -31,34 +31,46 @@ def _floors(
             score = float(number)
         except ValueError:
             score = math.nan
-        if not 1 <= score <= 5:
-            raise click.BadParameter("give a score from 1 to 5, as in 3.5 or relevance=4.")
+        if not 0 <= score <= 9:  # no scale goes further; the rubric's own is checked later
+            raise click.BadParameter(
+                "give a score on the rubric's scale, as in 3.5 or relevance=4."
+            )
         floors.append((rubric or None, score))
     return floors
 
 
-nightly_options = options(
+budget_options = options(
     click.option("--max-time", metavar="TIME", callback=_duration, help="Stop by then, as in 6h."),
-    count_option("--limit", help="Stop after this many records."),
-    count_option("--subset", help="Grade this many new records; skip the rest."),
+    click.option("--limit", type=COUNT, metavar="N", help="Stop after this many records."),
+    click.option("--until-sure", is_flag=True, help="Stop as soon as the answer is settled."),
+)
+nightly_options = options(
+    budget_options,
+    click.option("--subset", type=COUNT, metavar="N", help="Grade N of each batch; skip the rest."),
     click.option(
         "--fail-under",
         metavar="[RUBRIC=]SCORE",
         multiple=True,
         callback=_floors,
-        help="Exit 3 if the new records' mean is lower.",
+        help="Exit 3 if a batch's mean is lower.",
+    ),
+    click.option(
+        "--gate-on",
+        type=click.Choice(["new", "all"]),
+        default="new",
+        help="What --fail-under averages: each new batch (the default), or all records.",
     ),
     click.option(
         "--fail-on-drop",
-        metavar="[NAME@N]",
+        metavar="[NAME@N or FILE]",
         is_flag=False,
         flag_value="",
         default=None,
-        help="Exit 3 on a real fall from that run, or from recent nights.",
+        help="Exit 3 on a real fall from that run or baseline file, or from recent nights.",
     ),
     click.option("--accept-baseline", is_flag=True, help="Make a failed night the new baseline."),
     click.option("--expect-new", is_flag=True, help="Exit 3 if no record is new or changed."),
-    invocation_option("--quiet", is_flag=True, help="Print nothing on success."),
-    invocation_option("--status-file", metavar="FILE", help="Write the outcome there, as JSON."),
-    invocation_option("--junit", metavar="FILE", help="Write the outcome there, as JUnit XML."),
+    click.option("--quiet", is_flag=True, help="Print nothing on success."),
+    read_ahead("--status-file", metavar="FILE", help="Write the outcome there, as JSON."),
+    read_ahead("--junit", metavar="FILE", help="Write the outcome there, as JUnit XML."),
 )

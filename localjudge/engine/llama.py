@@ -15,7 +15,7 @@ import llama_cpp
 import llama_cpp.llama_cpp as lib
 import numpy as np
 
-from localjudge.engine import STEP_SECONDS, huge_pages
+from localjudge.engine import STEP_SECONDS
 from localjudge.engine.sampling import Floats
 from localjudge.engine.scheduler import Clear, Limits, Step
 from localjudge.engine.tokenizer import Marker, Vocabulary
@@ -95,18 +95,6 @@ def require_gpu() -> None:
         )
 
 
-def _huge_page_callback() -> Any:
-    """Return a progress callback: its first call comes when the weights' memory is still empty."""
-    earlier = huge_pages.large_regions()
-
-    def on_progress(share_loaded: float, _data: object) -> bool:
-        if share_loaded == 0:
-            huge_pages.advise(huge_pages.large_regions() - earlier)
-        return True
-
-    return lib.llama_progress_callback(on_progress)
-
-
 class Model:
     """A GGUF's weights and vocabulary."""
 
@@ -115,11 +103,6 @@ class Model:
         params = lib.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
         params.vocab_only = vocabulary_only
-        # A mapped file would change under us if it were overwritten, and kill the process with
-        # SIGBUS if it were truncated. So the weights are read into our own memory.
-        params.load_mode = lib.LLAMA_LOAD_MODE_NONE
-        params.lazy_mode = lib.LLAMA_LAZY_MODE_OFF
-        params.progress_callback = _huge_page_callback()
         self.on_gpu = gpu_layers != 0
         handle = _interruptibly(lambda: lib.llama_model_load_from_file(bytes(path), params))
         if not handle:

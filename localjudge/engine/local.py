@@ -3,6 +3,7 @@
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,11 +31,18 @@ class _Job:
 
 
 def open_engine(
-    path: Path, sampling: Sampling, options: Options, *, bytes_per_token: int
+    path: Path,
+    sampling: Sampling,
+    options: Options,
+    *,
+    bytes_per_token: int,
+    check_weights: Callable[[], None],
 ) -> "LocalEngine":
     """Load a model, with a cache sized for this machine's free memory."""
     cache_tokens = memory_for(path, options, bytes_per_token).cache_tokens
-    return LocalEngine(path, sampling, Limits(cache_tokens, SLOTS, BATCH_TOKENS), options)
+    return LocalEngine(
+        path, sampling, Limits(cache_tokens, SLOTS, BATCH_TOKENS), options, check_weights
+    )
 
 
 def memory_for(path: Path, options: Options, bytes_per_token: int) -> MemoryPlan:
@@ -45,8 +53,16 @@ def memory_for(path: Path, options: Options, bytes_per_token: int) -> MemoryPlan
 
 
 class LocalEngine:
-    def __init__(self, path: Path, sampling: Sampling, limits: Limits, options: Options) -> None:
-        self._sampling = sampling
+    def __init__(
+        self,
+        path: Path,
+        sampling: Sampling,
+        limits: Limits,
+        options: Options,
+        check_weights: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`check_weights` is called before any logits are used, and raises if they must not be."""
+        self._sampling, self._check_weights = sampling, check_weights
         threads = options.threads or machine.usable_cores()
         selection = kernel.select(wanted=options.kernel, on_gpu=bool(options.gpu_layers))
         self._settings = {
@@ -114,6 +130,7 @@ class LocalEngine:
                 job.ticket.progress = _progress(span, share_done)
         if finished:
             self._computing = None
+            self._check_weights()
             self._sample(step)
             self._work["steps"] += 1
             self._work["tokens"] += sum(span.end - span.start for span in step.spans)

@@ -57,7 +57,9 @@ def estimate_work(
 
     memory_bytes, warning = None, None
     try:
-        memory_bytes = local.memory_for(model.path, options, model.facts.bytes_per_cell).total_bytes
+        memory_bytes = local.memory_for(
+            model.path, options, model.facts.bytes_per_token
+        ).total_bytes
     except LocalJudgeError as error:
         warning = str(error)
     return WorkEstimate(

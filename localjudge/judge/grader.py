@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from localjudge import prompts
-from localjudge.engine import Sampling
+from localjudge.engine import CONTEXT_TOKENS, Sampling
 from localjudge.errors import InputError
 from localjudge.judge.backends import choose_backend
 from localjudge.judge.estimate import WorkEstimate, estimate_work
@@ -15,7 +15,7 @@ from localjudge.judge.options import JudgeOptions
 from localjudge.judge.shared_engine import SharedEngine
 from localjudge.judge.speeds import Speed
 from localjudge.judge.streaming import SampleCache, Stream
-from localjudge.judge.tasks import Task, tasks_for
+from localjudge.judge.tasks import KnownScores, Task, tasks_for, with_known_score
 from localjudge.records import Grade, Record
 from localjudge.rubrics import IN_TEMPLATE, Rubric
 
@@ -39,6 +39,7 @@ class Grader:
             name=backend.name,
             notice=backend.notice,
         )
+        self.context_size = CONTEXT_TOKENS
         self._engine = SharedEngine(lambda: backend.open(sampling))
 
     def __enter__(self) -> Self:
@@ -58,10 +59,11 @@ class Grader:
         samples: int = 1,
         pairwise: bool = False,
         cache: SampleCache | None = None,
+        known: KnownScores | None = None,
         progress: Callable[[float], None] | None = None,
     ) -> Generator[Grade, None, None]:
         """Yield a grade for each record and each of its rubrics, as they finish."""
-        tasks = self._tasks(assignments, samples, pairwise)
+        tasks = self._tasks(assignments, samples, pairwise, known or {})
         return Stream(self._engine, cache, progress).grades(tasks)
 
     def estimate(
@@ -71,12 +73,13 @@ class Grader:
         samples: int = 1,
         pairwise: bool = False,
         cache: SampleCache | None = None,
+        known: KnownScores | None = None,
     ) -> WorkEstimate | None:
         """Return the work that `grade` would do, or None if the model runs in another process."""
         if self.backend.local is None:
             return None
         model, options = self.backend.local
-        tasks = self._tasks(assignments, samples, pairwise)
+        tasks = self._tasks(assignments, samples, pairwise, known or {})
         return estimate_work(tasks, cache, model, options, self.identity.sampling)
 
     def require_rubric(self, rubrics: Sequence[Rubric | None]) -> None:
@@ -102,7 +105,8 @@ class Grader:
         return engine.describe() if engine else None
 
     def _tasks(
-        self, assignments: Iterable[Assignment], samples: int, pairwise: bool
+        self, assignments: Iterable[Assignment], samples: int, pairwise: bool, known: KnownScores
     ) -> Iterator[Task]:
         for record, rubrics in assignments:
-            yield from tasks_for(record, rubrics, self.identity, samples, pairwise)
+            for task in tasks_for(record, rubrics, self.identity, samples, pairwise):
+                yield with_known_score(task, known)

@@ -1,6 +1,6 @@
 """One record under one rubric: the samples that it needs, and the grade that they make. Pure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean
@@ -11,10 +11,12 @@ from localjudge.errors import MissingValueError
 from localjudge.hashing import hash_text
 from localjudge.judge.identity import Identity, sample_seed
 from localjudge.prompts.verdict import MARKER, feedback_of, find_verdict
-from localjudge.records import Grade, Record, Sample, Status, Winner
+from localjudge.records import REFUSED_BY_SERVER, Grade, Record, Sample, Status, winner_of
 from localjudge.rubrics import OWN, SCORES, Rubric
 
 Result = Sample | TooLong | Failure
+KnownScores = Mapping[tuple[str, str], float]
+"""Scores that need no grading, by their rubric's name and their prompt's hash."""
 
 
 @dataclass(eq=False)
@@ -25,10 +27,12 @@ class Task:
     missing: str | None = None
     prompt_hashes: list[str] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
-    """Of its samples, in order. A pair of equal responses has each key twice."""
+    """Of its samples, in order."""
     requests: dict[str, Request] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
     generated: bool = False
+    ready: Grade | None = None
+    """Set if the grade is known without asking the judge."""
 
     @property
     def complete(self) -> bool:
@@ -38,6 +42,8 @@ class Task:
         def ungraded(status: Status, reason: str) -> Grade:
             return Grade(record=self.record, rubric=self.rubric, status=status, reason=reason)
 
+        if self.ready:
+            return self.ready
         if self.missing:
             return ungraded("missing_field", f"the record has no {self.missing}")
         samples = []
@@ -74,6 +80,9 @@ def tasks_for(
             yield Task(record, name, pairwise, missing="own_rubric")
         elif missing := prompts.missing_field(record, rubric, pairwise=pairwise):
             yield Task(record, name, pairwise, missing=missing)
+        elif pairwise and record.response == record.response_b:
+            tie = Grade(record=record, rubric=name, status="ok", winner="inconclusive", reused=True)
+            yield Task(record, name, pairwise, ready=tie)
         else:
             task = Task(record, name, pairwise)
             try:
@@ -85,6 +94,22 @@ def tasks_for(
             except MissingValueError as error:
                 task = Task(record, name, pairwise, missing=error.name)
             yield task
+
+
+def with_known_score(task: Task, known: KnownScores) -> Task:
+    """Return a finished task in place of this one, if its score is known already."""
+    score = known.get((task.rubric, task.prompt_hashes[0])) if task.prompt_hashes else None
+    if score is None:
+        return task
+    grade = Grade(
+        record=task.record,
+        rubric=task.rubric,
+        status="ok",
+        score=score,
+        reused=True,
+        prompt_hashes=tuple(task.prompt_hashes),
+    )
+    return Task(task.record, task.rubric, task.pairwise, ready=grade)
 
 
 def swapped(record: Record) -> Record:
@@ -103,33 +128,11 @@ def sample_of(answer: Answer) -> Sample:
     )
 
 
-def winner_of(answers: Sequence[str]) -> Winner:
-    """Return the response that has a majority in both orders, or "inconclusive"."""
-    winners: dict[tuple[str | None, str | None], Winner] = {("A", "B"): "A", ("B", "A"): "B"}
-    return winners.get(_majorities(answers), "inconclusive")
-
-
-def favoured_position(grade: Grade) -> str | None:
-    """Return the position that won a pair in both orders, whichever response stood there."""
-    if grade.winner is None:
-        return None
-    as_given, exchanged = _majorities([sample.answer for sample in grade.samples])
-    return as_given if as_given == exchanged else None
-
-
 def _too_long_reason(result: TooLong) -> str:
     if not result.limit:
-        return "the server has no room for it"
+        return REFUSED_BY_SERVER
     count = f"at least {result.prompt_tokens}" if result.at_least else result.prompt_tokens
     return f"the prompt has {count} tokens, and {result.limit} fit"
-
-
-def _majorities(answers: Sequence[str]) -> tuple[str | None, str | None]:
-    def majority(votes: Sequence[str]) -> str | None:
-        return next((side for side in "AB" if 2 * votes.count(side) > len(votes)), None)
-
-    half = len(answers) // 2
-    return majority(answers[:half]), majority(answers[half:])
 
 
 def _mean_score(answers: Sequence[str]) -> float:

@@ -26,7 +26,7 @@ class Facts:
     chat_template: str
     bos_text: str
     eos_text: str
-    bytes_per_cell: int
+    bytes_per_token: int
     """What one token takes in the KV cache."""
 
 

@@ -81,5 +81,5 @@ def _describe(fields: dict[str, gguf.ReaderField]) -> dict[str, Any]:
         "chat_template": text("tokenizer.chat_template"),
         "bos_text": token_text("bos"),
         "eos_text": token_text("eos"),
-        "bytes_per_cell": 2 * size("block_count") * floats_per_layer,
+        "bytes_per_token": 2 * size("block_count") * floats_per_layer,
     }

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 TEMPLATE = "prometheus-2"
 """Names the built-in templates in a judge's identity."""
 
+_FIELD_VARIABLES = {"instruction", "response", "rubric", "criteria", "scores"}
+"""Always set, so that no key of the metadata can stand in for them."""
+
 # Part of Prometheus 2's input format, like the templates.
 _SCORE_SYSTEM = (
     "You are a fair judge assistant tasked with providing clear, objective feedback based on "
@@ -117,6 +120,11 @@ def checked_template(source: str | None) -> str:
 def uses_rubric(template: str) -> bool:
     """Return whether a template prints the rubric, and so needs one."""
     return template == TEMPLATE or bool(_variables(template) & {"rubric", "criteria", "scores"})
+
+
+def uses_metadata(template: str) -> bool:
+    """Return whether a record's metadata could change what a template prints."""
+    return template != TEMPLATE and bool(_variables(template) - _FIELD_VARIABLES)
 
 
 def _variables(source: str) -> set[str]:

@@ -6,8 +6,9 @@ from typing import Any
 
 from localjudge.errors import InputError
 from localjudge.readers.grid import grid_rows
-from localjudge.readers.privacy import list_names, quote_keys
+from localjudge.readers.privacy import quote_keys
 from localjudge.readers.rows import Notify, Recogniser, Row, distinct_names
+from localjudge.system.escaping import list_names
 
 
 def object_row(place: str, value: object) -> Row:

@@ -9,9 +9,10 @@ from localjudge.errors import InputError
 from localjudge.readers.cells import rubric_of, structure_in
 from localjudge.readers.chat import messages_in, turns_of
 from localjudge.readers.names import field_of, is_named_like_a_response, key_of
-from localjudge.readers.privacy import HIDDEN, is_usual_name, list_names
+from localjudge.readers.privacy import HIDDEN, is_usual_name
 from localjudge.readers.rows import BadRowError, is_blank
 from localjudge.records import FIELDS
+from localjudge.system.escaping import list_names
 
 MAPPABLE = tuple(field for field in FIELDS if field != "metadata")
 ABSENT = object()

@@ -5,7 +5,7 @@ answer looks just like a name, so looks alone never decide.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from localjudge.readers.names import FIELD_WORDS, field_of, words_of
 from localjudge.readers.rows import Row
@@ -44,12 +44,6 @@ def quote_keys(keys: Collection[str]) -> list[str]:
 def quote_title(title: str) -> str:
     """Return the name of a table or a sheet, unless it reads like a sentence."""
     return title if looks_like_name(title) else HIDDEN
-
-
-def list_names(names: Iterable[str]) -> str:
-    """Join the first few of names that are already safe to quote."""
-    names = list(names)
-    return ", ".join(names[:30]) + (f" and {len(names) - 30:,} more" if len(names) > 30 else "")
 
 
 def looks_like_name(name: str) -> bool:

@@ -14,13 +14,13 @@ from localjudge.readers.names import field_of
 from localjudge.readers.privacy import (
     HIDDEN,
     is_usual_name,
-    list_names,
     looks_like_name,
     quotable_columns,
 )
 from localjudge.readers.rows import BadRowError, Row
 from localjudge.readers.source import Source, read_rows
 from localjudge.records import Record
+from localjudge.system.escaping import list_names
 from localjudge.system.progress import notice
 
 _SAMPLE_ROWS = 200

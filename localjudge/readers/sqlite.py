@@ -9,9 +9,10 @@ from typing import IO
 
 from localjudge.errors import InputError
 from localjudge.readers.limits import MAX_DOCUMENT, MAX_ROW, SizeCounter
-from localjudge.readers.privacy import list_names, quote_title
+from localjudge.readers.privacy import quote_title
 from localjudge.readers.rows import Notify, Recogniser, Row, distinct_names
 from localjudge.readers.stream import spool
+from localjudge.system.escaping import list_names
 
 _BUSY_SECONDS = 60
 _HARMLESS_ERRORS = ("malformed JSON", "integer overflow")

@@ -14,8 +14,9 @@ from openpyxl.utils.escape import unescape
 from localjudge.errors import InputError
 from localjudge.readers.grid import HEADER_SEARCH_ROWS, Cells, find_header, grid_rows
 from localjudge.readers.limits import MAX_ROW, ROW_TOO_LARGE, check_unpacked_size
-from localjudge.readers.privacy import list_names, quote_title
+from localjudge.readers.privacy import quote_title
 from localjudge.readers.rows import BadRowError, Notify, Recogniser, Row
+from localjudge.system.escaping import list_names
 
 
 def read(

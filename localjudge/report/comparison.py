@@ -1,173 +1,242 @@
-"""Is B better than A? Two sets of grades, compared record by record."""
+"""Is B better than A? Two sets of scores, compared record by record. Pure."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from localjudge.errors import InputError
-from localjudge.report.summary import Summary, describe_judge, judge_notices
-from localjudge.stats.means import Counts, mean_difference, records_needed
-from localjudge.store.database import Store
-from localjudge.store.pairing import Pairing, Sketch, pair_records
-from localjudge.store.results import briefs
-from localjudge.store.runs import Series
+from localjudge.errors import EXIT_GATE_FAILED, EXIT_INCOMPLETE, InputError
+from localjudge.report.baseline_file import restore_ids
+from localjudge.report.figures import PairFigures
+from localjudge.report.json_form import HIDDEN, IF_PRESENT, INLINE
+from localjudge.report.score_sets import (
+    LeftOut,
+    RowPair,
+    ScoredPairs,
+    ScoreSet,
+    change_of,
+    is_tried,
+    judge_difference,
+    match_rubrics,
+    scored_pairs,
+)
+from localjudge.report.summary import JudgeSummary, RubricSummary, Summary, summarise_judge
+from localjudge.scale import SHARE, Scale
+from localjudge.stats.means import Estimate, mean_difference, records_needed
+from localjudge.stats.moments import Moments, difference_moments, weighted_moments
+from localjudge.stats.pairing import pair_up
 
 _REGRESSIONS_LISTED = 5
 
 
-@dataclass(frozen=True, slots=True)
-class ScoredPair:
-    first: Sketch
-    second: Sketch
-    first_score: float
-    second_score: float
+@dataclass(frozen=True)
+class Conclusion:
+    verdict: Literal["better", "worse", "cannot tell"] = "cannot tell"
+    records_needed: int | None = None
 
-    @property
-    def change(self) -> float:
-        return round(self.second_score - self.first_score, 9)
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """B minus A, over the records that both have a score for."""
+
+    n: int = 0
+    mean_a: float | None = None
+    mean_b: float | None = None
+    difference: float | None = None
+    ci: list[float] | None = None
+    stopped_early: bool = False
+    conclusion: Conclusion = field(default=Conclusion(), metadata=INLINE)
+    rose: int = 0
+    fell: int = 0
 
 
 @dataclass(frozen=True)
-class Compared:
-    first: Series
-    second: Series
-    pairs: list[ScoredPair]
-    left_out: dict[str, int]
+class Regression:
+    id: str
+    a: float
+    b: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class RubricComparison:
+    overall: Difference = field(metadata=INLINE)
+    regressions: list[Regression]
+    left_out: LeftOut = field(metadata=INLINE)
+    only_in_a: int
+    only_in_b: int
     different_instruction: int
+    pending: int
+    """Pairs that lack a grade which a run has yet to make."""
+    by: dict[str, Difference] | None = field(metadata=IF_PRESENT)
+    sides: tuple[ScoreSet, ScoreSet] = field(metadata=HIDDEN)
+    pairs: ScoredPairs = field(metadata=HIDDEN)
 
 
-def compare_series(
-    store: Store, first: Sequence[Series], second: Sequence[Series]
-) -> list[Compared]:
-    pairings: dict[tuple[int, int], Pairing] = {}
-    compared = []
-    for a, b in match_rubrics(first, second):
-        if a.pairwise or b.pairwise:
-            raise InputError(f"'{a.name}' was last used on pairs, which have no scores to compare.")
-        _require_same_judge(a, b)
-        revisions = a.run.revision, b.run.revision
-        if revisions not in pairings:
-            pairings[revisions] = pair_records(
-                store, (a.dataset, revisions[0]), (b.dataset, revisions[1])
-            )
-        compared.append(_compare(store, a, b, pairings[revisions]))
-    return compared
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    a: str
+    b: str
+    judge: JudgeSummary
+    by: str | None = field(metadata=IF_PRESENT)
+    rubrics: dict[str, RubricComparison]
+    notices: list[str]
+    graded: int | None = field(default=None, metadata=IF_PRESENT)
+    saved: int | None = field(default=None, metadata=IF_PRESENT)
+    """With --until-sure: the grades that it generated, and those that it spared the judge."""
 
-
-def match_rubrics(first: Sequence[Series], second: Sequence[Series]) -> list[tuple[Series, Series]]:
-    """By content, whatever they were called. One name for two contents is refused."""
-    if not first or not second:
-        raise InputError("Both sides must have been graded. Run `localjudge grade` on each.")
-    matches = []
-    for a in first:
-        same = sorted(
-            (b for b in second if b.rubric_id == a.rubric_id), key=lambda b: b.name != a.name
+    def exit_code(self, *, fail_if_worse: bool) -> int:
+        """Return 3 if B is worse and that was asked about, or 4 if it is too early to say."""
+        rubrics = self.rubrics.values()
+        if fail_if_worse and any(r.overall.conclusion.verdict == "worse" for r in rubrics):
+            return EXIT_GATE_FAILED
+        open_question = any(
+            rubric.overall.conclusion.verdict == "cannot tell"
+            and (rubric.pending or not rubric.overall.n)
+            for rubric in rubrics
         )
-        if same:
-            matches.append((a, same[0]))
-        elif namesake := next((b for b in second if b.name == a.name), None):
-            raise InputError(
-                f"The rubric '{a.name}' differs between {a.label} and {namesake.label}, so their "
-                "scores measure different things. Grade both with the same one."
-            )
-    if not matches:
-        names = (", ".join(one.name for one in side) for side in (first, second))
-        raise InputError("The two sides have no rubric in common: {} against {}.".format(*names))
-    return matches
+        return EXIT_INCOMPLETE if open_question and (fail_if_worse or self.saved is not None) else 0
 
 
-def summarise_comparison(first: str, second: str, compared: Sequence[Compared]) -> Summary:
-    return {
-        "a": first,
-        "b": second,
-        "judge": describe_judge(compared[0].first.run),
-        "rubrics": {one.first.name: _rubric_comparison(one) for one in compared},
-        "notices": judge_notices(one.first for one in compared),
+@dataclass(frozen=True, kw_only=True)
+class Unmatched:
+    """What a head-to-head comparison had to leave out of its pairs, or of their prompts."""
+
+    only_in_a: int
+    only_in_b: int
+    different_instruction: int
+    different_reference: int
+    different_context: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RubricHeadToHead:
+    summary: RubricSummary = field(metadata=INLINE)
+    """Its win rate is B's."""
+    conclusion: Conclusion = field(metadata=INLINE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeadToHead:
+    summary: Summary = field(metadata=INLINE)
+    """Of the dataset of pairs, with B's win rates."""
+    a: str
+    b: str
+    rubrics: dict[str, RubricHeadToHead]
+    unmatched: Unmatched = field(metadata=INLINE)
+
+    def exit_code(self, *, fail_if_worse: bool) -> int:
+        worse = any(rubric.conclusion.verdict == "worse" for rubric in self.rubrics.values())
+        return EXIT_GATE_FAILED if fail_if_worse and worse else self.summary.exit_code
+
+
+def compare_sides(
+    names: tuple[str, str], first: Sequence[ScoreSet], second: Sequence[ScoreSet], by: str | None
+) -> Comparison:
+    """Compare each rubric that both sides have. `by` is the metadata that their rows carry."""
+    matches = match_rubrics(first, second)
+    for a, b in matches:
+        require_same_judge(a, b)
+    return Comparison(
+        a=names[0],
+        b=names[1],
+        judge=summarise_judge(matches[0][0].judge),
+        by=by,
+        rubrics={a.choice.name: _compare_rubric(a, b, bool(by)) for a, b in matches},
+        notices=list(dict.fromkeys(a.judge.notice for a, _ in matches if a.judge.notice)),
+    )
+
+
+def require_same_judge(a: ScoreSet, b: ScoreSet) -> None:
+    if cause := judge_difference(a.judge, b.judge):
+        raise InputError(
+            f"{a.label} and {b.label} had different judges: {cause}. Grade both with the same one, "
+            "or compare the judges themselves with `localjudge agree`."
+        )
+
+
+def pair_sides(a: ScoreSet, b: ScoreSet) -> list[RowPair]:
+    """Pair the records of two sets, either of which may come from a baseline file."""
+    return pair_up(restore_ids(a.rows, b.rows), restore_ids(b.rows, a.rows))
+
+
+def difference_of(pairs: ScoredPairs, scale: Scale, *, stopped_early: bool) -> Difference:
+    if not pairs.scores:
+        return Difference()
+    moments = difference_moments(pairs.scores, scale)
+    estimate = mean_difference(moments, scale, stopped_early=stopped_early)
+    changes = list(map(change_of, pairs.scores))
+    return Difference(
+        n=len(changes),
+        mean_a=weighted_moments([a for a, _ in pairs.scores]).mean,
+        mean_b=weighted_moments([b for _, b in pairs.scores]).mean,
+        difference=estimate.value,
+        ci=estimate.ci,
+        stopped_early=stopped_early,
+        conclusion=_conclude(estimate, moments, scale, len(changes)),
+        rose=sum(change > 0 for change in changes),
+        fell=sum(change < 0 for change in changes),
+    )
+
+
+def head_to_head(names: tuple[str, str], summary: Summary, unmatched: Unmatched) -> HeadToHead:
+    """Turn the summary of a dataset of pairs round so that, as with scores, it speaks of B."""
+    rubrics = {name: _from_the_side_of_b(rubric) for name, rubric in summary.rubrics.items()}
+    turned = replace(summary, rubrics={name: rubric.summary for name, rubric in rubrics.items()})
+    return HeadToHead(summary=turned, a=names[0], b=names[1], rubrics=rubrics, unmatched=unmatched)
+
+
+def _from_the_side_of_b(rubric: RubricSummary) -> RubricHeadToHead:
+    def turn(figures: PairFigures) -> PairFigures:
+        if figures.win_rate is None or figures.ci is None:
+            return figures
+        return replace(figures, win_rate=1 - figures.win_rate, ci=[1 - b for b in figures.ci[::-1]])
+
+    assert isinstance(rubric.figures, PairFigures)
+    figures, conclusion = turn(rubric.figures), Conclusion()
+    if figures.moments and figures.ci:
+        # B's margin on a pair is -1, 0 or 1.
+        wins = figures.moments
+        margins = Moments(1 - 2 * wins.mean, 4 * wins.variance, wins.n)
+        estimate = Estimate(margins.mean, *(2 * bound - 1 for bound in figures.ci))
+        conclusion = _conclude(estimate, margins, SHARE, figures.counts.n)
+    groups = rubric.by and {k: turn(g) for k, g in rubric.by.items() if isinstance(g, PairFigures)}
+    summary = replace(rubric, figures=figures, by=dict(groups) if groups else None)
+    return RubricHeadToHead(summary=summary, conclusion=conclusion)
+
+
+def _compare_rubric(a: ScoreSet, b: ScoreSet, grouped: bool) -> RubricComparison:
+    pairs, scale = pair_sides(a, b), a.choice.scale
+    stopped_early = a.stopped_early or b.stopped_early
+    scored = scored_pairs(pairs, a.choice)
+    groups = defaultdict(list)
+    for first, second in pairs if grouped else ():
+        groups[second.group or first.group or ""].append((first, second))
+    by = {
+        value: difference_of(scored_pairs(group, a.choice), scale, stopped_early=stopped_early)
+        for value, group in sorted(groups.items())
     }
-
-
-def summarise_duel(first: str, second: str, summary: Summary, unmatched: Summary) -> Summary:
-    """From the summary of the dataset of their pairs. As with scores, figures speak of B."""
-    rubrics = {}
-    for name, rubric in summary["rubrics"].items():
-        winners = rubric["winners"]
-        margins = {1.0: winners["B"], 0.0: winners["inconclusive"], -1.0: winners["A"]}
-        rubrics[name] = rubric | {"verdict": "cannot tell", "records_needed": None}
-        if rubric["n"]:
-            low, high = (1 - bound for bound in reversed(rubric["ci"]))
-            rubrics[name] |= {"win_rate": 1 - rubric["win_rate"], "ci": [low, high]}
-            rubrics[name] |= _verdict(low - 0.5, high - 0.5, margins, 1)
-    return summary | {"a": first, "b": second, "rubrics": rubrics} | unmatched
-
-
-def _require_same_judge(a: Series, b: Series) -> None:
-    if a.run.judge_hash == b.run.judge_hash:
-        return
-    if a.run.model != b.run.model:
-        cause = f"the models are {a.run.judge_name} and {b.run.judge_name}"
-    else:
-        cause = "they differ in " + ", ".join(
-            name for name, value in a.run.settings.items() if b.run.settings.get(name) != value
-        )
-    raise InputError(
-        f"{a.label} and {b.label} had different judges: {cause}. Grade both with the same one, "
-        "or compare the judges themselves with `localjudge agree`."
-    )
-
-
-def _compare(store: Store, a: Series, b: Series, pairing: Pairing) -> Compared:
-    first_scores, second_scores = (
-        {one.row_id: one.score for one in briefs(store, s)} for s in (a, b)
-    )
-    rubric = a.choice.rubric
-    left_out = dict.fromkeys(("no_grade", "different_reference", "different_rubric"), 0)
-    pairs = []
-    for first, second in pairing.pairs:
-        first_score, second_score = first_scores[first.row_id], second_scores[second.row_id]
-        if first_score is None or second_score is None:
-            left_out["no_grade"] += 1
-        elif rubric is None and first.own_rubric != second.own_rubric:
-            left_out["different_rubric"] += 1
-        elif first.reference != second.reference and (
-            rubric is None or rubric.reference != "never"
-        ):
-            left_out["different_reference"] += 1
-        else:
-            pairs.append(ScoredPair(first, second, first_score, second_score))
-    left_out |= {"only_in_a": pairing.only_first, "only_in_b": pairing.only_second}
-    reworded = sum(pair.first.instruction != pair.second.instruction for pair in pairs)
-    return Compared(a, b, pairs, left_out, reworded)
-
-
-def _rubric_comparison(compared: Compared) -> Summary:
-    pairs = compared.pairs
-    changes = Counter(pair.change for pair in pairs)
-    difference = mean_difference(changes, 4) if pairs else None
-    fallen = sorted((pair for pair in pairs if pair.change < 0), key=lambda pair: pair.change)
-    return {
-        "n": len(pairs),
-        "mean_a": fmean(pair.first_score for pair in pairs) if pairs else None,
-        "mean_b": fmean(pair.second_score for pair in pairs) if pairs else None,
-        "difference": difference and difference.value,
-        "ci": difference and difference.ci,
-        **(
-            _verdict(difference.low, difference.high, changes, 4)
-            if difference
-            else {"verdict": "cannot tell", "records_needed": None}
-        ),
-        "rose": sum(pair.change > 0 for pair in pairs),
-        "fell": len(fallen),
-        "regressions": [
-            {"id": pair.second.key, "a": pair.first_score, "b": pair.second_score}
-            for pair in fallen[:_REGRESSIONS_LISTED]
+    by_change = sorted(zip(scored.scores, scored.rows, strict=True), key=lambda p: change_of(p[0]))
+    return RubricComparison(
+        overall=difference_of(scored, scale, stopped_early=stopped_early),
+        regressions=[
+            Regression(rows[1].key, scores[0].value, scores[1].value)
+            for scores, rows in by_change[:_REGRESSIONS_LISTED]
+            if change_of(scores) < 0
         ],
-        **compared.left_out,
-        "different_instruction": compared.different_instruction,
-    }
+        left_out=scored.left_out,
+        only_in_a=len(a.rows) - len(pairs),
+        only_in_b=len(b.rows) - len(pairs),
+        different_instruction=sum(x.instruction != y.instruction for x, y in scored.rows),
+        pending=sum(
+            not is_tried(pair) and all(row.status != "skipped" for row in pair) for pair in pairs
+        ),
+        by=by if grouped else None,
+        sides=(a, b),
+        pairs=scored,
+    )
 
 
-def _verdict(low: float, high: float, changes: Counts, largest: float) -> Summary:
-    if low > 0 or high < 0:
-        return {"verdict": "better" if low > 0 else "worse", "records_needed": None}
-    return {"verdict": "cannot tell", "records_needed": records_needed(changes, largest)}
+def _conclude(estimate: Estimate, moments: Moments, scale: Scale, pairs: int) -> Conclusion:
+    if estimate.low > 0 or estimate.high < 0:
+        return Conclusion("better" if estimate.low > 0 else "worse")
+    return Conclusion("cannot tell", records_needed(moments, scale, pairs))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 from localjudge.records import FIELDS, Grade, record_fields
+from localjudge.system.escaping import printable, printable_json
 from localjudge.system.progress import count_of, notice
 
 Row = dict[str, Any]
@@ -28,27 +29,29 @@ def grade_row(grade: Grade, columns: Sequence[str]) -> Row:
 
 def write_jsonl(rows: Iterable[Row], stream: TextIO) -> None:
     for row in rows:
-        line = json.dumps(row, ensure_ascii=False)
-        for separator in "\x85\u2028\u2029":  # legal in JSON, but many readers end a line there
-            line = line.replace(separator, f"\\u{ord(separator):04x}")
-        stream.write(line + "\n")
+        stream.write(printable_json(row) + "\n")
 
 
 def write_csv(
     rows: Iterable[Row], fields: Sequence[str], metadata: Sequence[str], stream: TextIO
 ) -> None:
-    """Each key of the metadata gets a column, after the others."""
+    """Write the rows for a spreadsheet. Each key of the metadata gets a column, at the end."""
     fields = [name for name in fields if name != "metadata"]
     stream.write("\ufeff")  # without it, Excel does not read UTF-8
     # Quoted throughout: a spreadsheet that splits at semicolons must not find a cell in a cell.
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*fields, *(f"metadata.{name}" for name in metadata)])
+    is_terminal = stream.isatty()
+
+    def write(cells: Sequence[object]) -> None:
+        writer.writerow(printable(c) if is_terminal and isinstance(c, str) else c for c in cells)
+
+    write([*fields, *(f"metadata.{name}" for name in metadata)])
     too_long = 0
     for row in rows:
         values = [*map(row.get, fields), *(row["metadata"].get(name) for name in metadata)]
         cells = [_cell(value) for value in values]
         too_long += sum(len(str(cell)) > _EXCEL_CELL for cell in cells)
-        writer.writerow(cells)
+        write(cells)
     if too_long:
         notice(
             f"Excel cannot show {count_of(too_long, 'cell')} of over {_EXCEL_CELL:,} characters."

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-from localjudge.report.summary import Summary
-from localjudge.store.results import UNGRADED
+from localjudge.records import UNGRADABLE, UNTRIED
+from localjudge.report.comparison import Conclusion, RubricComparison, Unmatched
+from localjudge.report.figures import Figures, PairFigures
+from localjudge.report.gates import GateCheck
+from localjudge.report.people import PeoplesMean
 
-_LEFT_OUT = {
-    "only_in_a": "only in A",
-    "only_in_b": "only in B",
-    "no_grade": "without both grades",
-    "different_reference": "with a different reference",
-    "different_rubric": "with a different rubric",
-}
+STOPPED_EARLY = "stopped early, so the interval is wider"
 
 
 def number(value: float | None, form: str = ".2f") -> str:
@@ -22,44 +19,67 @@ def interval(ci: Sequence[float] | None, form: str = ".2f") -> str:
     return f"{ci[0]:{form}} to {ci[1]:{form}}" if ci else "-"
 
 
-def caveats(figures: Summary) -> str:
-    kinds = ("forced", *UNGRADED, "pending", "skipped")
-    return ", ".join(f"{figures[kind]:,} {kind}" for kind in kinds if figures[kind])
+def number_form(figures: Figures) -> str:
+    """Return the format in which the mean or the win rate is printed."""
+    return ".0%" if isinstance(figures, PairFigures) else ".2f"
 
 
-def people_sentence(people: Summary) -> str:
-    if people["mean"] is None:
+def caveats(figures: Figures) -> str:
+    """List what a reader must know beside the mean."""
+    counts = {kind: getattr(figures.counts, kind) for kind in ("forced", *UNGRADABLE, *UNTRIED)}
+    if isinstance(figures, PairFigures):
+        counts["identical"] = figures.identical
+    parts = [f"{count:,} {kind}" for kind, count in counts.items() if count]
+    return ", ".join([*parts, STOPPED_EARLY] if figures.stopped_early else parts)
+
+
+def check_sentence(check: GateCheck) -> str:
+    batch = f"batch {check.batch}: " if check.batch else ""
+    return batch + check.message + (f"; worst: {', '.join(check.worst)}" if check.worst else "")
+
+
+def people_sentence(people: PeoplesMean) -> str:
+    if people.mean is None:
         return (
-            f"too few labels to estimate people's mean ({people['labels']} drawn at random from "
-            f"these records; {people['needed']} needed)"
+            f"too few labels to estimate people's mean ({people.labels} drawn at random from "
+            f"these records; {people.needed} needed)"
         )
     return (
-        f"people would give {number(people['mean'])} ({interval(people['ci'])}), "
-        f"going by {people['labels']:,} labels"
+        f"people would give {number(people.mean)} ({interval(people.ci)}), "
+        f"going by {people.labels:,} labels"
     )
 
 
-def verdict_sentence(comparison: Summary) -> str:
-    if comparison["verdict"] != "cannot tell":
-        return f"B is {comparison['verdict']}"
-    needed = comparison["records_needed"]
+def verdict_sentence(conclusion: Conclusion) -> str:
+    if conclusion.verdict != "cannot tell":
+        return f"B is {conclusion.verdict}"
+    needed = conclusion.records_needed
     return f"cannot tell; about {needed:,} records would tell" if needed else "cannot tell"
 
 
-def left_out_sentence(comparison: Summary) -> str:
-    parts = [f"{comparison[key]:,} {words}" for key, words in _LEFT_OUT.items() if comparison[key]]
+def left_out_sentence(comparison: RubricComparison) -> str:
+    counts = {
+        "only in A": comparison.only_in_a,
+        "only in B": comparison.only_in_b,
+        "without both grades": comparison.left_out.no_grade,
+        "with a different reference": comparison.left_out.different_reference,
+        "with a different rubric": comparison.left_out.different_rubric,
+    }
+    parts = [f"{count:,} {words}" for words, count in counts.items() if count]
     sentences = [f"Left out: {', '.join(parts)}."] if parts else []
-    if count := comparison["different_instruction"]:
+    if count := comparison.different_instruction:
         sentences.append(f"In {count:,} of the pairs, the instruction differs.")
+    if comparison.overall.stopped_early:
+        sentences.append(f"Grading was {STOPPED_EARLY}.")
     return " ".join(sentences)
 
 
-def duel_sentences(duel: Summary) -> list[str]:
+def unmatched_sentences(unmatched: Unmatched) -> list[str]:
     sentences = {
-        "only_in_a": "Left out: {:,} only in A.",
-        "only_in_b": "Left out: {:,} only in B.",
-        "different_instruction": "Left out: {:,} whose instructions differ.",
-        "different_reference": "Judged without a reference: {:,} whose references differ.",
-        "different_context": "Judged without a context: {:,} whose contexts differ.",
+        "Left out: {:,} only in A.": unmatched.only_in_a,
+        "Left out: {:,} only in B.": unmatched.only_in_b,
+        "Left out: {:,} whose instructions differ.": unmatched.different_instruction,
+        "Judged without a reference: {:,} whose references differ.": unmatched.different_reference,
+        "Judged without a context: {:,} whose contexts differ.": unmatched.different_context,
     }
-    return [sentence.format(duel[key]) for key, sentence in sentences.items() if duel[key]]
+    return [sentence.format(count) for sentence, count in sentences.items() if count]

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from localjudge.records import Grade, Record, metadata_at
-from localjudge.report.summary import require_metadata
 from localjudge.store.database import Store
-from localjudge.store.runs import Series
-from localjudge.store.secrets import KeyedHash
+from localjudge.store.datasets import require_metadata
+from localjudge.store.keyed_hashes import KeyedHash
+from localjudge.store.runs import RubricRun
 
 
 def redactor(
-    store: Store, series: Sequence[Series], keep: Sequence[str]
+    store: Store, rubric_runs: Sequence[RubricRun], keep: Sequence[str]
 ) -> Callable[[Grade], Grade]:
-    """`keep` names the metadata that may stay."""
-    for name in keep if series else ():
-        require_metadata(store, series[-1].dataset, series[-1].run.revision, name)
+    """Return a function that strips a grade of its text. `keep` names metadata that may stay."""
+    for name in keep if rubric_runs else ():
+        require_metadata(store, rubric_runs[-1].dataset, rubric_runs[-1].run.revision, name)
     keyed = KeyedHash(store)
 
     def redact(grade: Grade) -> Grade:

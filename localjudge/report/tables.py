@@ -1,15 +1,21 @@
-"""Summaries, comparisons and agreement as plain-text tables."""
+"""Summaries, histories, comparisons and agreement as plain-text tables."""
 
+import textwrap
 from collections.abc import Iterator
 
 from localjudge.report import phrases
-from localjudge.report.phrases import interval, number
-from localjudge.report.summary import Summary
-from localjudge.report.terminal import table
+from localjudge.report.agreement import Agreement
+from localjudge.report.comparison import Comparison, Difference, HeadToHead
+from localjudge.report.figures import Figures, PairFigures, headline
+from localjudge.report.gates import GateReport
+from localjudge.report.history import History
+from localjudge.report.phrases import interval, number, number_form
+from localjudge.report.summary import JudgeSummary, LowScore, Summary
+from localjudge.report.terminal import paragraphs, section, table
+from localjudge.system.escaping import one_line
 from localjudge.system.progress import count_of
 
-_SCORE_HEADER = ["rubric", "n", "mean", "95% interval", "of 5", "1s/2s/3s/4s/5s", "notes"]
-_OUTCOMES = {True: "passed", False: "FAILED", None: "-"}
+_OUTCOMES = {"passed": "passed", "failed": "FAILED", "undecided": "cannot tell", None: "-"}
 _MEASURES = {
     "pearson": "Pearson",
     "spearman": "Spearman",
@@ -22,174 +28,197 @@ _MEASURES = {
 
 
 def format_summary(summary: Summary) -> str:
-    if not (rubrics := summary["rubrics"]):
-        return "\n".join(summary["notices"])
-    people = [
-        f"{name}: {phrases.people_sentence(one['people'])}."
-        for name, one in rubrics.items()
-        if one["people"]
-    ]
-    return _paragraphs(
-        f"{summary['dataset']}, run {summary['run']}, {_judged_by(summary)}",
-        _table_of(_SCORE_HEADER, summary, pairwise=False),
-        _table_of(_pair_header("A"), summary, pairwise=True),
+    if not summary.judge:
+        return "\n".join(map(one_line, summary.notices))
+    batch = f", batch {summary.batch}" if summary.batch else ""
+    rubrics = summary.rubrics.items()
+    people = [f"{name}: {phrases.people_sentence(r.people)}." for name, r in rubrics if r.people]
+    return paragraphs(
+        one_line(f"{summary.dataset}{batch}, run {summary.run}, {_judged_by(summary.judge)}"),
+        *_figure_tables(summary, winner="A"),
         "\n".join(people),
+        *(_low_score(name, low) for name, rubric in rubrics for low in rubric.worst or ()),
         _totals(summary),
-        _gates(summary["gates"]) if summary.get("gates") else "",
-        *summary["notices"],
+        _gates(summary.gates) if summary.gates else "",
+        *map(one_line, summary.notices),
     )
 
 
-def format_history(history: Summary) -> str:
-    rows = []
-    for run in history["runs"]:
-        rubrics = run["rubrics"]
-        results = (
-            f"{name} {number(one.get('win_rate', one['mean']))}" for name, one in rubrics.items()
-        )
-        rows.append(
-            [
-                run["number"],
-                run["started_at"],
-                run["ended_at"] or "not ended",
-                run["judge"]["name"],
-                *(sum(one[total] for one in rubrics.values()) for total in ("graded", "pending")),
-                _OUTCOMES[run["gates_passed"]],
-                ", ".join(results),
-            ]
-        )
-    header = ["run", "started", "ended", "judge", "graded", "pending", "gates", "results"]
-    return _paragraphs(table(header, rows), *history["notices"])
-
-
-def format_comparison(comparison: Summary) -> str:
-    rows, details = [], []
-    for name, one in comparison["rubrics"].items():
-        means = [number(one["mean_a"]), number(one["mean_b"]), number(one["difference"], "+.2f")]
-        rows.append(
-            [name, one["n"], *means, interval(one["ci"], "+.2f"), phrases.verdict_sentence(one)]
-        )
-        lines = [
-            f"{name}: {one['rose']:,} rose, {one['fell']:,} fell. " + phrases.left_out_sentence(one)
+def format_history(history: History) -> str:
+    runs = [
+        [
+            run.number,
+            run.started_at,
+            run.ended_at or "not ended",
+            run.judge.name,
+            run.graded,
+            _OUTCOMES[run.gate_outcome],
+            run.batch or "-",
+            ", ".join(f"{name} {number(headline(found))}" for name, found in run.rubrics.items()),
         ]
-        lines += ["  {a:.3g} to {b:.3g}  {id}".format(**fall) for fall in one["regressions"]]
-        details.append("\n".join(map(str.rstrip, lines)))
-    header = ["rubric", "pairs", "A", "B", "B - A", "95% interval", "verdict"]
-    return _paragraphs(_sides(comparison), table(header, rows), *details, *comparison["notices"])
-
-
-def format_duel(duel: Summary) -> str:
-    verdicts = [
-        f"{name}: {phrases.verdict_sentence(one)}." for name, one in duel["rubrics"].items()
+        for run in history.runs
     ]
-    return _paragraphs(
-        _sides(duel),
-        _table_of(_pair_header("B"), duel, pairwise=True),
-        "\n".join([*verdicts, *phrases.duel_sentences(duel)]),
-        _totals(duel),
-        *duel["notices"],
+    batches = [
+        [
+            batch.number,
+            batch.imported_at,
+            name,
+            result.figures.counts.n,
+            *_estimate(result.figures),
+            _OUTCOMES.get(result.verdict, result.verdict),
+            phrases.caveats(result.figures),
+        ]
+        for batch in history.batches
+        for name, result in batch.rubrics.items()
+    ]
+    run_header = ["run", "started", "ended", "judge", "graded", "gates", "batch", "its results"]
+    batch_header = ["batch", "imported", "rubric", "n", "mean", "95% interval", "gates", "notes"]
+    return paragraphs(
+        table(run_header, runs), table(batch_header, batches) if batches else "", *history.notices
     )
 
 
-def format_agreement(agreement: Summary) -> str:
-    parts = [f"{agreement['dataset']}, {_judged_by(agreement)}, against {agreement['against']}"]
-    for name, one in agreement["rubrics"].items():
-        form = ".0%" if one["pairwise"] else ".2f"
+def format_comparison(comparison: Comparison) -> str:
+    rows, details = [], []
+    for name, rubric in comparison.rubrics.items():
+        rows.append([name, *_difference_cells(rubric.overall)])
+        rows += [[_group(value), *_difference_cells(d)] for value, d in (rubric.by or {}).items()]
+        moved = f"{name}: {rubric.overall.rose:,} rose, {rubric.overall.fell:,} fell."
+        lines = [f"{moved} {phrases.left_out_sentence(rubric)}".rstrip()]
+        lines += [f"  {r.a:.3g} to {r.b:.3g}  {one_line(r.id)}" for r in rubric.regressions]
+        details.append("\n".join(lines))
+    return paragraphs(
+        _sides(comparison.a, comparison.b, comparison.judge),
+        table(["rubric", "pairs", "A", "B", "B - A", "95% interval", "verdict"], rows),
+        *details,
+        ""
+        if comparison.saved is None
+        else f"{comparison.graded:,} graded{_saved(comparison.saved)}",
+        *map(one_line, comparison.notices),
+    )
+
+
+def format_head_to_head(result: HeadToHead) -> str:
+    verdicts = [
+        f"{name}: {phrases.verdict_sentence(rubric.conclusion)}."
+        for name, rubric in result.rubrics.items()
+    ]
+    return paragraphs(
+        _sides(result.a, result.b, result.summary.judge),
+        *_figure_tables(result.summary, winner="B"),
+        "\n".join([*verdicts, *phrases.unmatched_sentences(result.unmatched)]),
+        _totals(result.summary),
+        *map(one_line, result.summary.notices),
+    )
+
+
+def format_agreement(agreement: Agreement) -> str:
+    title = f"{agreement.dataset}, {_judged_by(agreement.judge)}, against {agreement.against}"
+    parts = [one_line(title)]
+    for name, rubric in agreement.rubrics.items():
+        form = ".0%" if rubric.pairwise else ".2f"
         measures = [
-            [title, number(one[key]["value"], form), interval(one[key]["ci"], form)]
-            for key, title in _MEASURES.items()
-            if key in one
+            [_MEASURES[key], number(measure.value, form), interval(measure.ci, form)]
+            for key, measure in rubric.measures.items()
         ]
-        judge, other = (
-            (["A", "B", last] for last in ("inconclusive", "tie"))
-            if one["pairwise"]
-            else [list("12345")] * 2
-        )
-        matrix = [[answer, *row] for answer, row in zip(judge, one["confusion"], strict=True)]
-        worst = [
-            [gap["id"], _answer(gap["judge"]), _answer(gap["other"])]
-            for gap in one["disagreements"]
-        ]
+        ours, theirs = rubric.headings
+        matrix = [[answer, *row] for answer, row in zip(ours, rubric.confusion, strict=True)]
+        worst = [[gap.id, _answer(gap.judge), _answer(gap.other)] for gap in rubric.disagreements]
         parts += [
-            table([f"{name}, {one['n']:,} records", "value", "95% interval"], measures),
-            "" if one["pairwise"] or one["bias"]["ci"] else "Intervals need 30 records.",
-            table(["judge \\ other", *other], matrix),
+            table([f"{name}, {rubric.n:,} records", "value", "95% interval"], measures),
+            "" if rubric.pairwise or rubric.measures["bias"].ci else "Intervals need 30 records.",
+            table(["judge \\ other", *theirs], matrix),
             table(["furthest apart", "judge", "other"], worst) if worst else "",
         ]
-    return _paragraphs(*parts, *agreement["notices"])
+    return paragraphs(*parts, *agreement.notices)
 
 
-def _gates(gates: Summary) -> str:
-    scope = "new or changed since the last gated run" if gates["new"] else "of the last gated batch"
-    return "\n".join(
-        [
-            f"Gates, on the {count_of(gates['records'], 'record')} {scope}:",
-            *(
-                f"  {_OUTCOMES[one['passed']]}  {one['rubric'] or 'all'}: {one['message']}"
-                for one in gates["checks"]
-            ),
-        ]
-    )
+def _gates(gates: GateReport) -> str:
+    scope = "" if gates.new else ", with nothing new since the last gated run"
+    lines = [
+        f"  {_OUTCOMES[check.outcome]}  {check.rubric or 'all'}: {phrases.check_sentence(check)}"
+        for check in gates.checks
+    ]
+    title = f"Gates, on {count_of(gates.records, 'record')}{scope}:"
+    return "\n".join(map(one_line, [title, *lines]))
+
+
+def _low_score(rubric: str, low: LowScore) -> str:
+    lines = [
+        f"{title}: {textwrap.shorten(text[:1000], 200, placeholder='...')}"
+        for title, text in (("Instruction", low.instruction), ("Response", low.response))
+    ]
+    lines += [f"Feedback: {low.feedback}"] if low.feedback else []
+    return section(f"{rubric} {number(low.score, '.3g')}: {low.id}", "\n".join(lines))
 
 
 def _answer(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.3g}"
 
 
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
+def _judged_by(judge: JudgeSummary | None) -> str:
+    return f"judged by {judge.name} ({judge.model[:12]})" if judge else "not judged"
 
 
-def _judged_by(summary: Summary) -> str:
-    return f"judged by {summary['judge']['name']} ({summary['judge']['model'][:12]})"
-
-
-def _sides(comparison: Summary) -> str:
-    return f"A is {comparison['a']} and B is {comparison['b']}, {_judged_by(comparison)}"
+def _sides(a: str, b: str, judge: JudgeSummary | None) -> str:
+    return one_line(f"A is {a} and B is {b}, {_judged_by(judge)}")
 
 
 def _totals(summary: Summary) -> str:
-    totals = "{graded:,} graded, {reused:,} reused, {ungraded:,} ungraded, {pending:,} pending"
-    return (totals + (", {skipped:,} skipped" if summary["skipped"] else "")).format(**summary)
+    names = ("graded", "reused", "ungraded", "pending", *(["skipped"] if summary.skipped else []))
+    return ", ".join(f"{getattr(summary, name):,} {name}" for name in names) + _saved(summary.saved)
 
 
-def _pair_header(side: str) -> list[str]:
+def _saved(grades: int | None) -> str:
+    return f"; stopping early saved {count_of(grades, 'grade')}" if grades else ""
+
+
+def _group(value: str) -> str:
+    return f"- {value[:40] or '(none)'}"
+
+
+def _difference_cells(difference: Difference) -> list[object]:
     return [
-        "rubric",
-        "n",
-        f"{side}'s win rate",
-        "95% interval",
-        "A/inconclusive/B",
-        "followed position",
-        "notes",
+        difference.n,
+        number(difference.mean_a),
+        number(difference.mean_b),
+        number(difference.difference, "+.2f"),
+        interval(difference.ci, "+.2f"),
+        phrases.verdict_sentence(difference.conclusion),
     ]
 
 
-def _table_of(header: list[str], summary: Summary, *, pairwise: bool) -> str:
-    rows = list(_rows(summary, pairwise))
-    return table(header, rows) if rows else ""
+def _figure_tables(summary: Summary, winner: str) -> Iterator[str]:
+    """Yield a table for each kind of rubric, since pairs and each scale have their own columns."""
+    tables: dict[tuple[str, ...], list[list[object]]] = {}
+    for name, rubric in summary.rubrics.items():
+        notes = [phrases.caveats(rubric.figures)]
+        if rubric.samples > 1:
+            notes.append(f"{rubric.samples} samples each")
+        if rubric.run != summary.run:
+            notes.append(f"from run {rubric.run}, by {rubric.judge}")
+        rows = tables.setdefault(_header(rubric.figures, winner), [])
+        rows.append([name, *_cells(rubric.figures), ", ".join(filter(None, notes))])
+        for value, group in (rubric.by or {}).items():
+            rows.append([_group(value), *_cells(group), phrases.caveats(group)])
+    for header, rows in tables.items():
+        yield table(["rubric", "n", *header, "notes"], rows)
 
 
-def _rows(summary: Summary, pairwise: bool) -> Iterator[list[object]]:
-    for name, rubric in summary["rubrics"].items():
-        if rubric["pairwise"] == pairwise:
-            notes = [phrases.caveats(rubric)]
-            if rubric["samples"] > 1:
-                notes.append(f"{rubric['samples']} samples each")
-            if rubric["run"] != summary["run"]:
-                notes.append(f"from run {rubric['run']}, by {rubric['judge']}")
-            yield [name, *_cells(rubric, pairwise), ", ".join(filter(None, notes))]
-            for value, group in rubric.get("by", {}).items():
-                yield [
-                    f"- {value[:40] or '(none)'}",
-                    *_cells(group, pairwise),
-                    phrases.caveats(group),
-                ]
+def _header(figures: Figures, winner: str) -> tuple[str, ...]:
+    if isinstance(figures, PairFigures):
+        return f"{winner}'s win rate", "95% interval", "A/inconclusive/B", "followed position"
+    return "mean", "95% interval", "/".join(f"{point}s" for point in figures.distribution)
 
 
-def _cells(one: Summary, pairwise: bool) -> list[object]:
-    spread = "/".join(map(str, one["winners" if pairwise else "distribution"].values()))
-    if pairwise:
-        rate, followed = (number(one[key], ".0%") for key in ("win_rate", "followed_position"))
-        return [one["n"], rate, interval(one["ci"], ".0%"), spread, followed]
-    return [one["n"], number(one["mean"]), interval(one["ci"]), number(one["share"], ".0%"), spread]
+def _cells(figures: Figures) -> list[object]:
+    cells: list[object] = [figures.counts.n, *_estimate(figures)]
+    if isinstance(figures, PairFigures):
+        spread = "/".join(map(str, figures.winners.values()))
+        return [*cells, spread, number(figures.followed_position, ".0%")]
+    return [*cells, "/".join(map(str, figures.distribution.values()))]
+
+
+def _estimate(figures: Figures) -> list[str]:
+    form = number_form(figures)
+    return [number(headline(figures), form), interval(figures.ci, form)]

@@ -8,42 +8,43 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from localjudge.scale import Scale
+
 Scores = NDArray[np.float64]
 
 LEAST_FOR_INTERVALS = 30
 _RESAMPLES = 1000
 
 
-def confusion(first: Scores, second: Scores) -> NDArray[np.int64]:
-    """Rows are the first rater's scores from 1 to 5, columns the second's. Halves round up."""
-    rows, columns = (np.floor(scores - 0.5).astype(int) for scores in (first, second))
-    return np.bincount(5 * rows + columns, minlength=25).reshape(5, 5)
+def confusion(first: Scores, second: Scores, scale: Scale) -> NDArray[np.int64]:
+    """Count the first rater's scores (rows) against the second's (columns). Halves round up."""
+    size = len(scale.points)
+    rows, columns = (np.floor(s + 0.5).astype(int) - scale.lowest for s in (first, second))
+    return np.bincount(size * rows + columns, minlength=size**2).reshape(size, size)
 
 
-def weighted_kappa(first: Scores, second: Scores) -> float:
-    """With quadratic weights."""
-    seen = confusion(first, second)
+def weighted_kappa(first: Scores, second: Scores, scale: Scale) -> float:
+    """Return Cohen's kappa, with quadratic weights."""
+    seen = confusion(first, second, scale)
     by_chance = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
-    weights = np.subtract.outer(np.arange(5), np.arange(5)) ** 2
+    weights = np.subtract.outer(scale.points, scale.points) ** 2
     return float(1 - (weights * seen).sum() / (weights * by_chance).sum())
 
 
-MEASURES: dict[str, Callable[[Scores, Scores], float]] = {
-    "pearson": lambda first, second: np.corrcoef(first, second)[0, 1],
-    "spearman": lambda first, second: np.corrcoef(*map(stats.rankdata, (first, second)))[0, 1],
-    "kendall": lambda first, second: stats.kendalltau(first, second).statistic,
-    "kappa": weighted_kappa,
-}
-
-
 def measure_agreement(
-    first: Sequence[float], second: Sequence[float]
+    first: Sequence[float], second: Sequence[float], scale: Scale
 ) -> dict[str, tuple[float | None, list[float] | None]]:
-    """Each measure and its 95% interval. A measure is None where it is undefined."""
+    """Return each measure and its 95% interval. A measure is None where it is undefined."""
+    measures: dict[str, Callable[[Scores, Scores], float]] = {
+        "pearson": lambda a, b: np.corrcoef(a, b)[0, 1],
+        "spearman": lambda a, b: np.corrcoef(stats.rankdata(a), stats.rankdata(b))[0, 1],
+        "kendall": lambda a, b: stats.kendalltau(a, b).statistic,
+        "kappa": lambda a, b: weighted_kappa(a, b, scale),
+    }
     ours, theirs = np.array(first, float), np.array(second, float)
     results: dict[str, tuple[float | None, list[float] | None]] = {}
     with warnings.catch_warnings(action="ignore"):  # a constant rater gives NaN, and says so
-        for name, measure in MEASURES.items():
+        for name, measure in measures.items():
             value = float(measure(ours, theirs)) if len(ours) > 1 else math.nan
             if math.isnan(value):
                 results[name] = (None, None)
@@ -58,8 +59,10 @@ def measure_agreement(
 def _bootstrap(
     measure: Callable[[Scores, Scores], float], first: Scores, second: Scores
 ) -> list[float]:
-    """On average one pair in each resample is mismatched. Otherwise a small sample with no
-    disagreement in it would claim that there can be none."""
+    """Return a percentile interval, with about one pair in each resample mismatched.
+
+    Otherwise a small sample with no disagreement in it would claim that there can be none.
+    """
     random, n = np.random.default_rng(0), len(first)
     values = []
     for _ in range(_RESAMPLES):

@@ -1,21 +1,56 @@
 """Whether scores have really fallen."""
 
 import math
+from collections.abc import Sequence
+from statistics import NormalDist
 
-from localjudge.stats.means import Counts, mean_and_variance, padded_mean
+from localjudge.scale import Scale
+from localjudge.stats.moments import (
+    Moments,
+    Score,
+    ScorePair,
+    difference_moments,
+    shared_noise,
+    total_weight,
+    weighted_moments,
+)
 
 FALSE_ALARMS = 0.0075
-"""The share of nights on which chance alone may raise the alarm, over all rubrics together."""
+"""The share of runs in which chance alone may raise the alarm, over all their tests together."""
 
 
-def has_dropped(baseline: Counts, tonight: Counts, rubrics: int) -> bool:
-    """Welch's test, one-sided. The padding keeps a handful of equal scores from seeming certain."""
-    from scipy.special import stdtr
+def has_dropped(
+    baseline: Sequence[Score], batch: Sequence[Score], scale: Scale, error_rate: float
+) -> bool:
+    """Test other records against the baseline's, by Welch's test, one-sided."""
+    before, after = weighted_moments(baseline), weighted_moments(batch)
+    sides = [(_squared_error(side, scale), side.n) for side in (before, after)]
+    # A canned reply that both sides have in the same share adds no noise to their difference.
+    totals = ((baseline, -total_weight(baseline)), (batch, total_weight(batch)))
+    terms = ((score, score.weight / total) for scores, total in totals for score in scores)
+    variance = sum(error for error, _ in sides) + shared_noise(terms, scale).variance
+    freedom = variance**2 / sum(error**2 / n for error, n in sides)
+    return _chance_of(after.mean - before.mean, variance, freedom) < error_rate
 
-    fall = mean_and_variance(baseline)[0] - mean_and_variance(tonight)[0]
-    sides = [
-        (padded_mean(one, 1, 5, 0.5)[1] ** 2, sum(one.values())) for one in (baseline, tonight)
-    ]
-    variance = sum(squared_error for squared_error, _ in sides)
-    freedom = variance**2 / sum(squared_error**2 / n for squared_error, n in sides)
-    return bool(stdtr(freedom, -fall / math.sqrt(variance)) < FALSE_ALARMS / rubrics)
+
+def has_dropped_in_pairs(pairs: Sequence[ScorePair], scale: Scale, error_rate: float) -> bool:
+    """Test the same records before and after, by a paired t-test, one-sided."""
+    changes = difference_moments(pairs, scale).padded(-scale.width, scale.width, 1)
+    return _chance_of(changes.mean, changes.squared_error, changes.n - 1) < error_rate
+
+
+def lowest_safe_mean(baseline: Sequence[Score], scale: Scale, error_rate: float) -> float:
+    """Return a mean down to which `has_dropped` sees no fall, however large the batch."""
+    before = weighted_moments(baseline)
+    return before.mean + NormalDist().inv_cdf(error_rate) * math.sqrt(_squared_error(before, scale))
+
+
+def _squared_error(moments: Moments, scale: Scale) -> float:
+    # The padding keeps a handful of equal scores from seeming certain.
+    return moments.padded(scale.lowest, scale.highest, 0.5).squared_error
+
+
+def _chance_of(change: float, variance: float, freedom: float) -> float:
+    from scipy.special import stdtr  # slow to import
+
+    return float(stdtr(freedom, change / math.sqrt(variance)))

@@ -5,7 +5,7 @@ from statistics import fmean
 
 
 def consensus(labels: Sequence[str], pairwise: bool) -> str:
-    """The mean of scores; of "A", "B" and "tie", whichever has more than half, or else a tie."""
+    """Return the mean of scores or, for pairs, the side with over half the votes, or a tie."""
     if pairwise:
         return next((side for side in "AB" if 2 * labels.count(side) > len(labels)), "tie")
     return str(fmean(map(float, labels)))

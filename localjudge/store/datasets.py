@@ -6,15 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from localjudge.errors import InputError
-from localjudge.records import Record
+from localjudge.records import Record, metadata_at
 from localjudge.rubrics import OWN, parse_rubric
-from localjudge.store.database import PAGE_ROWS, Store
+from localjudge.store.database import PAGE_ROWS, Store, to_json
+from localjudge.system.escaping import list_names, one_line
 
 IN_REVISION = """
     records.dataset_id = :dataset and added_in <= :revision
     and (removed_in is null or removed_in > :revision)
 """
 RECORDS_WITH_TEXT = "records left join texts on texts.record_id = records.id"
+HAS_DERIVED_ID = "content_hash != '' and substr(key, 1, 16) = substr(content_hash, 1, 16)"
+"""records.has_derived_id, in SQL."""
+METADATA_VALUE = """
+    metadata_value((select metadata from texts where texts.record_id = records.id), :by)
+"""
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,13 @@ class Dataset:
 
     @property
     def current(self) -> dict[str, int]:
-        """The parameters of IN_REVISION."""
+        """The parameters of IN_REVISION for its current records."""
         return {"dataset": self.id, "revision": self.revision}
+
+    @property
+    def is_imported(self) -> bool:
+        """False for a dataset that we made from others, such as the pairs of a comparison."""
+        return "path" in self.source
 
 
 def all_datasets(store: Store) -> dict[str, Dataset]:
@@ -44,21 +55,21 @@ def all_datasets(store: Store) -> dict[str, Dataset]:
 
 
 def get_dataset(store: Store, name: str | None) -> Dataset:
-    """With no name, the store's only dataset."""
+    """Return the dataset of that name or, with no name, the store's only one."""
     datasets = all_datasets(store)
     if name in datasets:
         return datasets[name]
     if not datasets:
         raise InputError(f"{store.path} has no records. Run `localjudge grade FILE` first.")
-    imported = [dataset for dataset in datasets.values() if "path" in dataset.source]
-    if name is None and len(imported) == 1:  # the pairs that `compare` makes do not count
+    imported = [dataset for dataset in datasets.values() if dataset.is_imported]
+    if name is None and len(imported) == 1:
         return imported[0]
     problem = "Name a dataset" if name is None else f"There is no dataset '{name}'"
-    raise InputError(f"{problem}. {store.path} has: {', '.join(datasets)}.")
+    raise InputError(one_line(f"{problem}. {store.path} has: {', '.join(datasets)}."))
 
 
 def record_of(row: sqlite3.Row) -> Record:
-    """From a row of RECORDS_WITH_TEXT."""
+    """Build a record from a row of RECORDS_WITH_TEXT."""
     return Record(
         id=row["key"],
         instruction=row["instruction"] or "",
@@ -77,7 +88,7 @@ def record_at(store: Store, row_id: int) -> Record:
 
 
 def rows_in_order(store: Store, dataset: Dataset, revisions: set[int]) -> Iterator[sqlite3.Row]:
-    """The records that belong to any of these revisions, in the order of their source."""
+    """Yield the records that belong to any of these revisions, in the order of their source."""
     in_any = " or ".join(
         f"(added_in <= {number:d} and (removed_in is null or removed_in > {number:d}))"
         for number in revisions
@@ -93,6 +104,18 @@ def rows_in_order(store: Store, dataset: Dataset, revisions: set[int]) -> Iterat
         after = (page[-1]["position"], page[-1]["id"])
 
 
+def rows_of_batch(store: Store, dataset: Dataset, batch: int) -> Iterator[sqlite3.Row]:
+    """Yield every version of a batch's records, oldest first."""
+    after = 0
+    while page := store.rows(
+        f"""select * from {RECORDS_WITH_TEXT} where dataset_id = ? and batch = ? and id > ?
+        order by id limit {PAGE_ROWS}""",
+        (dataset.id, batch, after),
+    ):
+        yield from page
+        after = page[-1]["id"]
+
+
 def find_record(store: Store, dataset: Dataset, key: str, revision: int) -> sqlite3.Row | None:
     return store.row(
         f"""select * from records indexed by records_by_key
@@ -102,7 +125,7 @@ def find_record(store: Store, dataset: Dataset, key: str, revision: int) -> sqli
 
 
 def any_record(store: Store, dataset: Dataset, field: str, *, has: bool = True) -> bool:
-    """Whether some current record has (or lacks) a field."""
+    """Return whether some current record has (or lacks) a field."""
     test = f"trim(coalesce({field}, ''), char(9, 10, 13, 32)) {'!=' if has else '='} ''"
     sql = f"select 1 from {RECORDS_WITH_TEXT} where {IN_REVISION} and {test} limit 1"
     return bool(store.value(sql, dataset.current))
@@ -111,6 +134,24 @@ def any_record(store: Store, dataset: Dataset, field: str, *, has: bool = True) 
 def metadata_names(store: Store, dataset: Dataset, revisions: set[int]) -> list[str]:
     rows = rows_in_order(store, dataset, revisions)
     return list({name: None for row in rows for name in json.loads(row["metadata"] or "{}")})
+
+
+def require_metadata(store: Store, dataset: Dataset, revision: int, name: str) -> None:
+    """Raise InputError unless some record of the revision has a value under that name."""
+    rows = rows_in_order(store, dataset, {revision})
+    if all(_metadata_value(row["metadata"], name) is None for row in rows):
+        names = list_names(metadata_names(store, dataset, {revision})) or "none"
+        raise InputError(f"No record has a value for '{name}'. The metadata's columns: {names}.")
+
+
+def add_sql_functions(store: Store) -> None:
+    """Let queries use METADATA_VALUE."""
+    store.connection.create_function("metadata_value", 2, _metadata_value, deterministic=True)
+
+
+def _metadata_value(metadata: str | None, name: str) -> str | None:
+    value = metadata_at(json.loads(metadata or "{}"), name)
+    return value if value is None or isinstance(value, str) else to_json(value)
 
 
 def count_records(store: Store, dataset: Dataset) -> int:

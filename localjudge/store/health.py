@@ -4,6 +4,7 @@ from localjudge.store.database import Store
 
 
 def faults_of(store: Store) -> str | None:
+    """Return the first sign of damage, or None if there is none."""
     (first, *_) = store.rows("pragma integrity_check(1)")[0]
     if first != "ok":
         return " ".join(first.split())

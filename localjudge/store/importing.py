@@ -8,13 +8,14 @@ from localjudge.errors import InputError
 from localjudge.hashing import hash_value
 from localjudge.records import Record, derived_id, record_hashes
 from localjudge.rubrics import rubric_table
+from localjudge.store.batches import link_unchanged_text
 from localjudge.store.database import Store, now, to_json
 from localjudge.store.datasets import Dataset, all_datasets, count_records
-from localjudge.store.secrets import Tombstones
+from localjudge.store.keyed_hashes import Tombstones
 
 
 @dataclass
-class Imported:
+class ImportCounts:
     dataset: str
     revision: int
     records: int = 0
@@ -37,9 +38,10 @@ def import_records(
     named: bool,
     append: bool,
     reject: Callable[[str, str], None],
-) -> Imported:
-    """`records` pairs each with its place in the source. `named` says the user chose the name.
+) -> ImportCounts:
+    """Make these the dataset's records, and return what changed.
 
+    `records` pairs each with its place in the source. `named` says the user chose the name.
     `reject` hears the place and the fault of a record that cannot go in, and may raise.
     """
     with store.transaction():
@@ -71,10 +73,9 @@ class _Merge:
         self._store, self._dataset, self._append, self._reject = store, dataset, append, reject
         self._revision = dataset.revision + 1
         self._tombstones = Tombstones(store, dataset.name)
-        self._counts = Imported(dataset.name, dataset.revision)
+        self._counts = ImportCounts(dataset.name, dataset.revision)
         last = "select coalesce(max(position), 0) from records where dataset_id = ?"
         self._position: int = store.value(last, (dataset.id,)) if append else 0
-        # Numbers only: a temporary table may spill into a file outside the store.
         store.execute("create temp table seen (record_id integer primary key, place, copies)")
 
     def take(self, place: str, record: Record) -> None:
@@ -114,7 +115,7 @@ class _Merge:
             row_id = self._insert(key, position, record, text_hash, content_hash)
         self._store.execute("insert or replace into seen values (?, ?, 1)", (row_id, place))
 
-    def finish(self) -> Imported:
+    def finish(self) -> ImportCounts:
         counts = self._counts
         if not self._append:
             counts.removed = self._store.execute(
@@ -126,6 +127,8 @@ class _Merge:
         counts.records = count_records(self._store, replace(self._dataset, revision=self._revision))
         if counts.added or counts.changed or counts.removed:
             counts.revision = self._revision
+            if self._dataset.revision:
+                link_unchanged_text(self._store, self._dataset, self._revision)
             self._store.insert(
                 "revisions",
                 dataset_id=self._dataset.id,
@@ -157,11 +160,15 @@ class _Merge:
     ) -> int:
         own_hash = record.own_rubric and hash_value([text_hash, record.own_rubric.hash])
         row_id = self._store.execute(
-            "insert into records values (null, ?, ?, ?, ?, null, ?, ?, ?)",
+            """insert into records (
+                dataset_id, key, position, added_in, batch, text_hash, own_hash, content_hash)
+            values (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7)""",
             (self._dataset.id, key, position, self._revision, text_hash, own_hash, content_hash),
         ).lastrowid
         self._store.execute(
-            "insert into texts values (?, ?, ?, ?, ?, ?, ?, ?)",
+            """insert into texts (record_id, instruction, response, reference, context, response_b,
+                own_rubric, metadata)
+            values (?, ?, ?, ?, ?, ?, ?, ?)""",
             (
                 row_id,
                 record.instruction,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from localjudge.store.database import Store, now
 from localjudge.store.datasets import IN_REVISION, Dataset
-from localjudge.store.runs import Choice
+from localjudge.store.runs import RubricChoice
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class Label:
     drawn_from: str | None
 
 
-def subject_of(row: sqlite3.Row, choice: Choice) -> str:
-    """What a rater of this row of records reads, as a hash.
+def subject_of(row: sqlite3.Row, choice: RubricChoice) -> str:
+    """Return a hash of what a rater reads of this row of records.
 
     One text may come under several rubrics of its own, and is then a subject for each. A record
     whose text was purged is like no other.
@@ -27,18 +27,20 @@ def subject_of(row: sqlite3.Row, choice: Choice) -> str:
 
 
 def population(dataset: Dataset, revision: int) -> str:
-    """A random sample speaks only for the records that it was drawn from."""
+    """Name the records that a random sample is drawn from. It speaks only for those."""
     return f"{dataset.id}:{revision}"
 
 
 def save_labels(
     store: Store, rubric_id: int, pairwise: bool, labels: Iterable[tuple[str, Label]]
 ) -> None:
-    """Each comes with its subject, and replaces that labeller's last."""
+    """Keep labels, each with its subject. A label replaces the same labeller's last."""
     with store.transaction():
         for subject, label in labels:
             store.execute(
-                "insert or replace into labels values (?, ?, ?, ?, ?, ?, ?)",
+                """insert or replace into labels (
+                    subject, rubric_id, pairwise, labeller, value, drawn_from, created_at)
+                values (?, ?, ?, ?, ?, ?, ?)""",
                 (
                     subject,
                     rubric_id,
@@ -52,7 +54,7 @@ def save_labels(
 
 
 def labels_for(store: Store, rubric_id: int, pairwise: bool) -> dict[str, list[Label]]:
-    """By subject."""
+    """Return a rubric's labels, by subject."""
     found = defaultdict(list)
     for subject, *label in store.rows(
         """select subject, labeller, value, drawn_from from labels
@@ -63,7 +65,7 @@ def labels_for(store: Store, rubric_id: int, pairwise: bool) -> dict[str, list[L
     return dict(found)
 
 
-def in_random_order(store: Store, dataset: Dataset, choice: Choice) -> list[tuple[int, str]]:
-    """Each current record's row and subject. The order is fixed, so a sample can be resumed."""
+def in_random_order(store: Store, dataset: Dataset, choice: RubricChoice) -> list[tuple[int, str]]:
+    """Return each current record's row and subject, in a fixed order, so a sample can resume."""
     sql = f"select * from records where {IN_REVISION} order by content_hash, key"
     return [(row["id"], subject_of(row, choice)) for row in store.execute(sql, dataset.current)]

@@ -1,23 +1,22 @@
 """Remove records, or only their text, so that the bytes are gone from the file."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from localjudge.records import derived_id
 from localjudge.store.database import Store, now, to_json
-from localjudge.store.datasets import Dataset, all_datasets
-from localjudge.store.results import metadata_value
-from localjudge.store.secrets import KeyedHash, Tombstones
+from localjudge.store.datasets import Dataset, add_sql_functions, all_datasets
+from localjudge.store.keyed_hashes import KeyedHash, Tombstones
 
-_DOOMED = "(select id from doomed)"
-_OF_DOOMED = f"record_id in {_DOOMED}"
+_CHOSEN = "(select id from chosen)"
+_OF_CHOSEN = f"record_id in {_CHOSEN}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """With nothing set, the whole dataset."""
+    """Which records to purge. With nothing set, the whole dataset."""
 
     ids: Sequence[str] = ()
     where: tuple[str, str] | None = None
@@ -31,60 +30,87 @@ class Selection:
         )
 
 
-def purge(
-    store: Store,
-    datasets: Sequence[Dataset],
-    selection: Selection,
-    confirm: Callable[[dict[str, Any]], bool],
-) -> dict[str, Any]:
-    """What was removed. `confirm` is shown what would be, while the store is not held."""
-    with store.rehearsal():
-        planned = _remove(store, datasets, selection)
-    matches = planned["versions"] or selection.kind == "dataset"
-    if not (matches and confirm(planned)):
-        return planned | {"purged_at": None}
-    with store.transaction():
+@dataclass(frozen=True, kw_only=True)
+class Receipt:
+    """What a purge removed, or would remove."""
+
+    purged_at: str | None = None
+    kind: str
+    records: int
+    versions: int
+    same_text_elsewhere: int
+    labels: int
+    feedback: int
+    comparisons: int
+
+
+def preview(store: Store, datasets: Sequence[Dataset], selection: Selection) -> Receipt:
+    """Return what a purge would remove, and remove nothing."""
+    with store.scratch_files_beside(), store.dry_run():
+        return Receipt(kind=selection.kind, **_remove(store, datasets, selection))
+
+
+def purge(store: Store, datasets: Sequence[Dataset], selection: Selection) -> Receipt:
+    """Remove the records, and then rewrite the file."""
+    with store.scratch_files_beside(), store.transaction():
         removed, date = _remove(store, datasets, selection), now()
-        store.insert("purges", purged_at=date, kind=selection.kind, removed=to_json(removed))
-    # Freed pages are zeroed already. This also clears what was left behind inside pages.
-    store.execute("vacuum")
+        store.insert(
+            "purges", purged_at=date, kind=selection.kind, removed=to_json(removed), compacted=False
+        )
+    finish_purge(store)
+    return Receipt(purged_at=date, kind=selection.kind, **removed)
+
+
+def has_unfinished_purge(store: Store) -> bool:
+    """Return whether a purge was stopped, or ran out of room, before it had rewritten the file."""
+    return bool(store.value("select 1 from purges where not compacted"))
+
+
+def finish_purge(store: Store) -> None:
+    """Rewrite the file. Freed pages are zeroed already, but bytes can linger inside pages."""
+    with store.scratch_files_beside():
+        store.execute("vacuum")
     store.rows("pragma wal_checkpoint(truncate)")  # in case someone has turned WAL on
-    return removed | {"purged_at": date}
+    with store.transaction():
+        store.execute("update purges set compacted = true")
 
 
-def receipts(store: Store) -> list[dict[str, Any]]:
+def receipts(store: Store) -> list[Receipt]:
     rows = store.rows("select purged_at, kind, removed from purges order by id")
-    return [{"purged_at": date, "kind": kind} | json.loads(removed) for date, kind, removed in rows]
+    return [Receipt(purged_at=at, kind=kind, **json.loads(removed)) for at, kind, removed in rows]
 
 
 def _remove(store: Store, datasets: Sequence[Dataset], selection: Selection) -> dict[str, Any]:
-    store.execute("create temp table doomed (id integer primary key)")
-    hit = [dataset for dataset in datasets if _doom(store, dataset, selection)]
+    """Delete the chosen records and all that speaks of them, and return the counts."""
+    store.execute("create temp table chosen (id integer primary key)")
+    hit = [dataset for dataset in datasets if _choose(store, dataset, selection)]
     counts = {
         "records": store.value(
             f"""select count(*)
-            from (select distinct dataset_id, key from records where id in {_DOOMED})"""
+            from (select distinct dataset_id, key from records where id in {_CHOSEN})"""
         ),
-        "versions": store.value("select count(*) from doomed"),
+        "versions": store.value("select count(*) from chosen"),
     }
     if selection.kind == "dataset":
         hit = list(datasets)
     # The pairs that `compare --pairwise` made hold copies of the text.
     names = {dataset.name for dataset in hit}
     copies = [
-        one for one in all_datasets(store).values() if names & {one.source.get(s) for s in "ab"}
+        dataset
+        for dataset in all_datasets(store).values()
+        if not dataset.is_imported and names & set(dataset.source.values())
     ]
     for dataset in copies:
         store.execute(
-            "insert or ignore into doomed select id from records where dataset_id = ?",
+            "insert or ignore into chosen select id from records where dataset_id = ?",
             (dataset.id,),
         )
 
-    store.execute(f"delete from texts where {_OF_DOOMED}")
-    doomed_texts = f"select text_hash from records where id in {_DOOMED}"
+    store.execute(f"delete from texts where {_OF_CHOSEN}")
+    chosen_texts = f"select text_hash from records where id in {_CHOSEN}"
     kept = "from records join texts on record_id = id"
     counts["same_text_elsewhere"] = store.value(
-        f"select count(*) {kept} where text_hash in ({doomed_texts})"
+        f"select count(*) {kept} where text_hash in ({chosen_texts})"
     )
     # A label or a sample that no remaining text accounts for may speak of a purged one.
     counts["labels"] = store.execute(
@@ -92,7 +118,7 @@ def _remove(store: Store, datasets: Sequence[Dataset], selection: Selection) -> 
             select text_hash {kept} union select own_hash {kept} where own_hash not null)"""
     ).rowcount
     store.execute(
-        f"update grades set prompt_hash = null, swapped_prompt_hash = null where {_OF_DOOMED}"
+        f"update grades set prompt_hash = null, swapped_prompt_hash = null where {_OF_CHOSEN}"
     )
     counts["feedback"] = store.execute(
         """delete from samples where prompt_hash not in (
@@ -105,13 +131,13 @@ def _remove(store: Store, datasets: Sequence[Dataset], selection: Selection) -> 
     if selection.before:
         _keep_only_scores(store, hit)
     else:
-        _drop_records(store, _DOOMED)
-    store.execute("drop table doomed")
+        _drop_records(store, _CHOSEN)
+    store.execute("drop table chosen")
     return counts | {"comparisons": len(copies)}
 
 
-def _doom(store: Store, dataset: Dataset, selection: Selection) -> bool:
-    """Note the dataset's chosen records, and keep them out of later imports."""
+def _choose(store: Store, dataset: Dataset, selection: Selection) -> bool:
+    """Note the selected records and keep them out of later imports. Return whether any match."""
     mine = "from records join texts on record_id = id where dataset_id = :dataset"
     test, parameters = "true", dict[str, Any](dataset=dataset.id)
     if selection.before:
@@ -119,7 +145,7 @@ def _doom(store: Store, dataset: Dataset, selection: Selection) -> bool:
             where dataset_id = :dataset and imported_at < :before)"""
         parameters["before"] = selection.before
     elif selection.where:  # if any version matches, all go
-        store.connection.create_function("metadata_value", 2, metadata_value)
+        add_sql_functions(store)
         test = f"key in (select key {mine} and metadata_value(metadata, :column) = :value)"
         parameters["column"], parameters["value"] = selection.where
     elif selection.ids:  # with the numbered repeats of a derived id
@@ -129,12 +155,12 @@ def _doom(store: Store, dataset: Dataset, selection: Selection) -> bool:
         test = f"(key in {listed} or content_hash in ({repeats}))"
         parameters["ids"] = to_json(selection.ids)
     if not store.execute(
-        f"insert or ignore into doomed select id {mine} and {test}", parameters
+        f"insert or ignore into chosen select id {mine} and {test}", parameters
     ).rowcount:
         return False
     tombstones = Tombstones(store, dataset.name)
     for key, content_hash in store.execute(
-        f"select key, content_hash {mine} and id in {_DOOMED}", parameters
+        f"select key, content_hash {mine} and id in {_CHOSEN}", parameters
     ):
         derived = derived_id(content_hash)
         # An id that is purged by name stays out for good. Otherwise new text under it may come in.
@@ -144,13 +170,13 @@ def _doom(store: Store, dataset: Dataset, selection: Selection) -> bool:
 
 
 def _keep_only_scores(store: Store, datasets: Sequence[Dataset]) -> None:
-    """The records leave the current revision, and old runs keep their scores under an alias."""
+    """Take the records out of the current revision. Old runs keep their scores under an alias."""
     store.connection.create_function("alias", 1, KeyedHash(store).alias)
     for dataset in datasets:
         revision = dataset.revision + 1
         gone = store.execute(
             f"""update records set removed_in = ?
-            where dataset_id = ? and removed_in is null and id in {_DOOMED}""",
+            where dataset_id = ? and removed_in is null and id in {_CHOSEN}""",
             (revision, dataset.id),
         ).rowcount
         if gone:
@@ -160,7 +186,7 @@ def _keep_only_scores(store: Store, datasets: Sequence[Dataset]) -> None:
             )
     store.execute(
         f"""update records set key = alias(key), text_hash = '', own_hash = null, content_hash = ''
-        where id in {_DOOMED}"""
+        where id in {_CHOSEN}"""
     )
 
 
@@ -172,7 +198,7 @@ def _drop_records(store: Store, ids: str) -> None:
 
 def _drop_dataset(store: Store, dataset: Dataset) -> None:
     _drop_records(store, f"(select id from records where dataset_id = {dataset.id})")
-    for table in ("gates", "run_rubrics"):
+    for table in ("verdicts", "early_stops", "run_rubrics"):
         sql = f"delete from {table} where run_id in (select id from runs where dataset_id = ?)"
         store.execute(sql, (dataset.id,))
     for table in ("runs", "revisions"):

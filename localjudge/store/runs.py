@@ -2,23 +2,21 @@
 
 import json
 import os
-import re
 import socket
+import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import PurePath
+from dataclasses import dataclass
 from typing import Any
 
-from localjudge.errors import InputError
-from localjudge.judge.identity import Identity
 from localjudge.rubrics import OWN, Rubric, parse_rubric, rubric_table
+from localjudge.scale import FIVE_POINTS, Scale
 from localjudge.store.database import Store, now, to_json
-from localjudge.store.datasets import Dataset, all_datasets, get_dataset
+from localjudge.store.datasets import Dataset
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A rubric, and where it came from."""
+class RubricChoice:
+    """A rubric, and the name or path that it was loaded from."""
 
     source: str
     rubric: Rubric | None
@@ -28,33 +26,62 @@ class Choice:
     def name(self) -> str:
         return self.rubric.name if self.rubric else OWN
 
+    @property
+    def hash(self) -> str:
+        return self.rubric.hash if self.rubric else OWN
+
+    @property
+    def scale(self) -> Scale:
+        return self.rubric.scale if self.rubric else FIVE_POINTS
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeDescription:
+    """All that the store knows of a judge. Judges with the same hash are the same."""
+
+    hash: str
+    model: str
+    settings: dict[str, Any]
+    name: str
+    notice: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunPlan:
+    """How much a run grades of each record, and of how many."""
+
+    samples: int = 1
+    pairwise: bool = False
+    subset: int | None = None
+    limit: int | None = None
+    until_sure: bool = False
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
     id: int
     number: int
     revision: int
-    judge_id: int
-    judge_name: str
-    judge_notice: str | None
-    judge_hash: str
-    model: str
-    settings: dict[str, Any]
+    judge: JudgeDescription
     options: dict[str, Any]
+    """The fields of its RunPlan."""
     versions: dict[str, str]
     engine: dict[str, Any] | None
     started_at: str
     ended_at: str | None
+    gate_outcome: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Series:
-    """One rubric's grades in one run."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RubricRun:
+    """One rubric's part of a run. Grades are always read as one of these saw them."""
 
     dataset: Dataset
     run: Run
-    choice: Choice
+    choice: RubricChoice
+    judge: JudgeDescription
     setup_id: int
+    judge_id: int
     rubric_id: int
     pairwise: bool
     samples: int
@@ -64,12 +91,16 @@ class Series:
         return self.choice.name
 
     @property
+    def scale(self) -> Scale:
+        return self.choice.scale
+
+    @property
     def label(self) -> str:
         return f"{self.dataset.name}@{self.run.number}"
 
     @property
     def parameters(self) -> dict[str, int]:
-        """For the queries that select its records and grades."""
+        """The values for the queries that select its records and grades."""
         return {
             "dataset": self.dataset.id,
             "revision": self.run.revision,
@@ -82,14 +113,12 @@ class Series:
 def start_run(
     store: Store,
     dataset: Dataset,
-    judge: Identity,
-    choices: Sequence[Choice],
-    *,
-    samples: int,
-    pairwise: bool,
-    options: dict[str, Any],
+    judge: JudgeDescription,
+    choices: Sequence[RubricChoice],
+    plan: RunPlan,
     versions: dict[str, str],
-) -> list[Series]:
+) -> list[RubricRun]:
+    """Record a new run of the dataset's current revision."""
     with store.transaction():
         judge_id = store.find_or_insert(
             "judges", {"hash": judge.hash}, model=judge.model, settings=to_json(judge.settings)
@@ -103,25 +132,27 @@ def start_run(
             judge_id=judge_id,
             judge_name=judge.name,
             judge_notice=judge.notice,
-            options=to_json(options),
+            options=to_json(vars(plan)),
             versions=to_json(versions),
             host=socket.gethostname(),
             pid=os.getpid(),
             started_at=now(),
         )
         for choice in choices:
-            setup = {"judge_id": judge_id, "rubric_id": rubric_id(store, choice.rubric)}
-            setup_id = store.find_or_insert(
-                "setups", setup | {"pairwise": pairwise, "samples": samples}
-            )
+            setup = {
+                "judge_id": judge_id,
+                "rubric_id": rubric_id(store, choice),
+                "pairwise": plan.pairwise,
+                "samples": plan.samples,
+            }
             store.insert(
                 "run_rubrics",
                 run_id=run_id,
                 name=choice.name,
                 source=choice.source,
-                setup_id=setup_id,
+                setup_id=store.find_or_insert("setups", setup),
             )
-    return series_of_run(store, dataset, run_id)
+    return rubric_runs_of(store, dataset, run_id)
 
 
 def end_run(store: Store, run: Run, engine: dict[str, Any] | None) -> None:
@@ -132,49 +163,69 @@ def end_run(store: Store, run: Run, engine: dict[str, Any] | None) -> None:
         )
 
 
-def rubric_id(store: Store, rubric: Rubric | None) -> int:
-    content = rubric and to_json(rubric_table(rubric))
-    return store.find_or_insert(
-        "rubrics", {"hash": rubric.hash if rubric else OWN}, content=content
-    )
+def rubric_id(store: Store, choice: RubricChoice) -> int:
+    """Return the rubric's row, adding it if it is new."""
+    content = choice.rubric and to_json(rubric_table(choice.rubric))
+    return store.find_or_insert("rubrics", {"hash": choice.hash}, content=content)
 
 
 def run_ids(store: Store, dataset: Dataset) -> dict[int, int]:
-    """Each run's id by its number, oldest first."""
+    """Return each run's id by its number, oldest first."""
     sql = "select number, id from runs where dataset_id = ? order by number"
     return {row["number"]: row["id"] for row in store.rows(sql, (dataset.id,))}
 
 
+def previous_run(store: Store, rubric_run: RubricRun, *, gated: bool) -> Run | None:
+    """Return the dataset's last run before this one, or the last whose gates were applied."""
+    run_id = store.value(
+        """select max(id) from runs
+        where dataset_id = :dataset and id < :run and (gate_outcome not null or not :gated)""",
+        rubric_run.parameters | {"gated": gated},
+    )
+    return get_run(store, run_id) if run_id else None
+
+
 def get_run(store: Store, run_id: int) -> Run:
     (row,) = store.rows(
-        """select runs.id, number, revision, judge_id, judge_name, judge_notice, hash as judge_hash,
-            model, settings, options, versions, engine, started_at, ended_at
+        """select runs.*, hash, model, settings
         from runs join judges on judges.id = judge_id where runs.id = ?""",
         (run_id,),
     )
-    fields = dict(row)
-    for name in ("settings", "options", "versions", "engine"):
-        fields[name] = json.loads(fields[name] or "null")
-    return Run(**fields)
+    return Run(
+        id=row["id"],
+        number=row["number"],
+        revision=row["revision"],
+        judge=_judge_of(row, row["judge_name"], row["judge_notice"]),
+        options=json.loads(row["options"]),
+        versions=json.loads(row["versions"]),
+        engine=json.loads(row["engine"] or "null"),
+        started_at=row["started_at"],
+        ended_at=row["ended_at"],
+        gate_outcome=row["gate_outcome"],
+    )
 
 
-def series_of_run(store: Store, dataset: Dataset, run_id: int) -> list[Series]:
+def rubric_runs_of(store: Store, dataset: Dataset, run_id: int) -> list[RubricRun]:
+    """Return the run's rubrics, in the order in which they were given."""
     run = get_run(store, run_id)
     rows = store.rows(
-        """select * from run_rubrics
-        join setups on setups.id = setup_id join rubrics on rubrics.id = rubric_id
+        """select name, source, setup_id, setups.*, content, judges.hash, model, settings
+        from run_rubrics join setups on setups.id = setup_id
+        join rubrics on rubrics.id = rubric_id join judges on judges.id = judge_id
         where run_id = ? order by run_rubrics.rowid""",
         (run_id,),
     )
     return [
-        Series(
+        RubricRun(
             dataset=dataset,
             run=run,
-            choice=Choice(
+            choice=RubricChoice(
                 row["source"],
                 row["content"] and parse_rubric(row["name"], json.loads(row["content"])),
             ),
+            judge=run.judge if row["hash"] == run.judge.hash else _judge_of(row, row["model"]),
             setup_id=row["setup_id"],
+            judge_id=row["judge_id"],
             rubric_id=row["rubric_id"],
             pairwise=bool(row["pairwise"]),
             samples=row["samples"],
@@ -183,57 +234,20 @@ def series_of_run(store: Store, dataset: Dataset, run_id: int) -> list[Series]:
     ]
 
 
-def latest_series(store: Store, dataset: Dataset) -> list[Series]:
-    """Each rubric's latest run, finished or not."""
+def latest_rubric_runs(store: Store, dataset: Dataset) -> list[RubricRun]:
+    """Return each rubric's latest run, finished or not."""
     sql = "select name, run_id from latest_rubrics where dataset_id = ?"
     latest = {row["name"]: row["run_id"] for row in store.rows(sql, (dataset.id,))}
     return [
-        series
+        rubric_run
         for run_id in sorted(set(latest.values()))
-        for series in series_of_run(store, dataset, run_id)
-        if latest[series.name] == run_id
+        for rubric_run in rubric_runs_of(store, dataset, run_id)
+        if latest[rubric_run.name] == run_id
     ]
 
 
-def history(store: Store, series: Series, most: int) -> list[Series]:
-    """The latest runs that graded the dataset in the same way, oldest first, up to this one."""
-    rows = store.rows(
-        """select distinct run_id from run_rubrics join runs on runs.id = run_id
-        where dataset_id = :dataset and setup_id = :setup and run_id <= :run
-        order by run_id desc limit :most""",
-        series.parameters | {"most": most},
+def _judge_of(row: sqlite3.Row, name: str, notice: str | None = None) -> JudgeDescription:
+    settings = json.loads(row["settings"])
+    return JudgeDescription(
+        hash=row["hash"], model=row["model"], settings=settings, name=name, notice=notice
     )
-    return [replace(series, run=get_run(store, run_id)) for (run_id,) in reversed(rows)]
-
-
-def only(series: Sequence[Series], names: Sequence[str]) -> list[Series]:
-    """Those that `-r` names, by name or by file; all, if it names none."""
-    known = [one.name for one in series]
-    wanted = [name if name in known else PurePath(name).stem for name in names]
-    for name in wanted:
-        if name not in known:
-            raise InputError(
-                f"Nothing was graded with '{name}'. There is: {', '.join(known) or 'nothing'}."
-            )
-    return [one for one in series if not wanted or one.name in wanted]
-
-
-def select(store: Store, reference: str | None) -> tuple[Dataset, list[Series]]:
-    """`NAME` means each rubric's latest run, and `NAME@N` means run N."""
-    match = re.fullmatch(r"(.*)@(\d+)", reference or "")
-    if not match or reference in all_datasets(store):
-        dataset = get_dataset(store, reference)
-        return dataset, latest_series(store, dataset)
-    dataset = get_dataset(store, match[1] or None)
-    runs = run_ids(store, dataset)
-    if int(match[2]) not in runs:
-        known = f"Its latest is {max(runs)}" if runs else "It has not been graded yet"
-        raise InputError(f"The dataset '{dataset.name}' has no run {match[2]}. {known}.")
-    return dataset, series_of_run(store, dataset, runs[int(match[2])])
-
-
-def select_revision(store: Store, reference: str | None) -> tuple[Dataset, int]:
-    """`NAME` means the current records, and `NAME@N` those that run N saw."""
-    dataset, series = select(store, reference)
-    is_current = reference in (None, dataset.name)
-    return dataset, dataset.revision if is_current else series[0].run.revision

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 APPLICATION_ID = 0x4C4A5544  # "LJUD", in the file's header
 
 # Step n makes version n. A released step is never edited: add another.
-STEPS = ("001_first.sql",)
+STEPS = ("001_first.sql", "002_batches.sql")
 VERSION = len(STEPS)
 
 

@@ -1,1 +1,1 @@
-"""Joins the store to the readers and to the judge."""
+"""One module for each thing that a user does. Typed options in, typed results out."""

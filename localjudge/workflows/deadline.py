@@ -4,6 +4,8 @@ import time
 
 # Batches thin out towards the end, so the last grades are the slowest.
 _CAUTION = 1.5
+# An engine reports four times a second. A longer silence is a pause, and says nothing of its speed.
+_LONGEST_SILENCE = 1.0
 
 
 class OutOfTimeError(Exception):
@@ -11,27 +13,32 @@ class OutOfTimeError(Exception):
 
 
 class Deadline:
-    def __init__(self, at: float | None) -> None:
-        """`at` is a reading of time.monotonic, or None for no deadline."""
+    def __init__(self, at: float) -> None:
+        """`at` is a reading of time.monotonic, or infinity."""
         self._at = at
-        self._began: float | None = None
+        self._last_report: float | None = None
+        self._working_seconds = 0.0
         self._done = 0.0
 
     def observe(self, done: float) -> None:
-        """`done` is the work so far, in grades. The pace is timed from the first call, when the
-        model has been loaded."""
-        self._began = self._began or time.monotonic()
-        self._done = done
-        if self._at is not None and time.monotonic() >= self._at:
+        """Note the work done so far, in grades, and raise OutOfTimeError if the time is up.
+
+        The pace is timed from the first call, when the model has been loaded.
+        """
+        now = time.monotonic()
+        if self._last_report is not None:
+            self._working_seconds += min(now - self._last_report, _LONGEST_SILENCE)
+        self._last_report, self._done = now, done
+        if now >= self._at:
             raise OutOfTimeError
 
     def allows(self, begun: int, more: int, *, idle: bool) -> bool:
-        """`begun` counts every grade begun so far, finished or not."""
-        if self._at is None:
-            return True
+        """Return whether `more` grades fit in, after all `begun` so far, finished or not."""
         now = time.monotonic()
-        if self._began is None or self._done <= 0 or not begun:
+        if self._at == float("inf"):
+            return True
+        if self._done <= 0 or not begun:
             return idle and now < self._at  # one record goes first, to learn the pace
         done = max(self._done, begun if idle else 0)
-        pace = (now - self._began) / done
+        pace = self._working_seconds / done
         return now + _CAUTION * pace * (begun + more - done) < self._at

@@ -15,9 +15,9 @@ from localjudge.engine.memory import plan_memory
 from localjudge.errors import LocalJudgeError
 from localjudge.models import shelf
 from localjudge.models.facts import hash_file
-from localjudge.store.database import open_store
 from localjudge.store.datasets import all_datasets
 from localjudge.store.health import faults_of
+from localjudge.store.opening import open_store
 from localjudge.system import machine
 from localjudge.system.files import format_size
 from localjudge.system.progress import count_of
@@ -37,7 +37,14 @@ class Finding:
     fix: str | None = None
 
 
-def examine(model: str, db: Path) -> list[Finding]:
+@dataclass(frozen=True)
+class Examination:
+    ok: bool
+    checks: list[Finding]
+
+
+def examine(model: str, db: Path) -> Examination:
+    """Run every check, even after one has found a fault."""
     findings: list[Finding] = []
     checks: dict[str, Callable[[], Iterator[Finding]]] = {
         "cpu": _engine,
@@ -50,11 +57,11 @@ def examine(model: str, db: Path) -> list[Finding]:
             findings.extend(check())
         except (LocalJudgeError, OSError) as error:  # ours say what to do
             findings.append(Finding(name, "fault", str(error)))
-    return findings
+    return Examination(all(finding.level != "fault" for finding in findings), findings)
 
 
 def _engine() -> Iterator[Finding]:
-    """In another process: a build for a newer processor dies at its first instruction."""
+    """Try llama.cpp in another process: a build for a newer processor would kill this one."""
     command = [sys.executable, "-P", "-m", "localjudge.engine.probe"]
     probe = subprocess.run(command, capture_output=True, text=True)
     if probe.returncode:
@@ -104,7 +111,7 @@ def _model(name: str) -> Iterator[Finding]:
             "model", "fault", f"{model.path} has changed on the disk", models.repair_advice(name)
         )
     try:
-        plan = plan_memory(model.path.stat().st_size, model.facts.bytes_per_cell, free)
+        plan = plan_memory(model.path.stat().st_size, model.facts.bytes_per_token, free)
         yield Finding(
             "memory", "ok", f"{format_size(free)} free; a run takes {format_size(plan.total_bytes)}"
         )

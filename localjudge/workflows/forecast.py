@@ -1,88 +1,73 @@
-"""What a run would take, without loading the weights or keeping anything."""
+"""Say what a run would take, without loading the weights or keeping anything."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import closing
 from itertools import islice
-from typing import Any
 
-from localjudge.engine import Request
-from localjudge.errors import LocalJudgeError
 from localjudge.judge.grader import Grader
-from localjudge.judge.tasks import tasks_for
+from localjudge.judge.tasks import KnownScores
+from localjudge.report.forecast import Cost, Forecast
 from localjudge.store.database import Store
-from localjudge.store.runs import Series
-from localjudge.store.work import Pending, Queue, StoredSamples, usual_output_tokens
+from localjudge.store.datasets import count_records
+from localjudge.store.opening import open_store
+from localjudge.store.queue import Queue
+from localjudge.store.saving import usual_output_tokens
+from localjudge.workflows.baselines import scores_from_files
+from localjudge.workflows.grade import GradeOptions, prepare
+from localjudge.workflows.rubric_choice import load_choices
+from localjudge.workflows.runner import StoredSamples, assignment_of, begin_run
 
 # Beyond this, the counts are scaled up from the front of the queue, which is shuffled.
 _RECORDS_TOKENISED = 300
 
 
-def forecast(store: Store, series: Sequence[Series], queue: Queue, judge: Grader) -> dict[str, Any]:
-    setup, speed = judge.backend.local, judge.speed
-    if not (setup and speed):
-        return {
-            "pending": queue.grades,
-            "notices": ["Tokens, memory and time are known only for this machine."],
-        }
-    from localjudge.engine import llama, local
-    from localjudge.engine.generation import longest_prompt
-    from localjudge.engine.scheduler import common_prefix
-    from localjudge.engine.tokenizer import Tokenizer
-
-    model, options = setup
-    sampling = judge.identity.sampling
-    looked_at = list(islice(queue, _RECORDS_TOKENISED))
-    samples = too_long = prompt_tokens = shared_tokens = 0
-    recent: deque[list[int]] = deque(maxlen=local.SLOTS)
-    with closing(llama.Model(model.path, vocabulary_only=True)) as vocabulary:
-        tokenizer = Tokenizer(vocabulary.vocabulary)
-        for request in _new_requests(store, series, looked_at, judge):
-            tokens = tokenizer.tokenize(request.segments)
-            if len(tokens) > longest_prompt(sampling):
-                too_long += 1
-                continue
-            samples += 1
-            prompt_tokens += len(tokens)
-            shared_tokens += max((common_prefix(tokens[:-1], one) for one in recent), default=0)
-            recent.append(tokens)
-
-    scale = queue.grades / max(sum(len(pending.rubrics) for pending in looked_at), 1)
-    usual = usual_output_tokens(store, series[0].run) or min(
-        local.USUAL_OUTPUT, sampling.max_tokens
+def forecast(options: GradeOptions) -> Forecast:
+    """Return what `grade` would do with these options. A model that is not here is not pulled."""
+    file, choices = options.file(), load_choices(options.rubrics)
+    missing = options.judge.model_to_pull
+    grader = None if missing else Grader(options.judge)
+    with open_store(options.db, create=bool(file)) as store, store.dry_run():
+        job = prepare(store, options, choices, grader)
+        if grader is None:
+            advice = f"For tokens, memory and time, first run `localjudge models pull {missing}`."
+            pending = count_records(store, job.dataset) * len(job.choices)
+            return Forecast(
+                dataset=job.dataset.name, judge=str(missing), pending=pending, notices=[advice]
+            )
+        queue = begin_run(store, job.dataset, grader, job.choices, options.plan)
+        known = scores_from_files(job.baselines, options.plan.samples)
+        cost, notices = _cost(store, queue, grader, known)
+    return Forecast(
+        dataset=job.dataset.name,
+        judge=grader.identity.name,
+        pending=queue.grades,
+        cost=cost,
+        notices=notices,
     )
-    work = scale * (prompt_tokens - shared_tokens + samples * usual)
-    rate = speed.tokens_per_second
-    try:
-        memory, warning = (
-            local.memory_for(model.path, options, model.facts.bytes_per_cell).total_bytes,
-            None,
-        )
-    except LocalJudgeError as error:
-        memory, warning = None, str(error)
-    return {
-        "pending": queue.grades,
-        "samples": round(scale * samples),
-        "too_long": round(scale * too_long),
-        "prompt_tokens": round(scale * prompt_tokens),
-        "shared_tokens": round(scale * shared_tokens),
-        "output_tokens": round(scale * samples * usual),
-        "memory_bytes": memory,
-        "seconds": round(work / rate, 1) if rate else None,
-        "notices": list(filter(None, [warning, model.notice])),
-    }
 
 
-def _new_requests(
-    store: Store, series: Sequence[Series], queue: list[Pending], judge: Grader
-) -> Iterator[Request]:
-    stored, seen = StoredSamples(store, series[0].run), set()
-    for pending in queue:
-        rubrics = [one.choice.rubric for one in series if one.name in pending.rubrics]
-        for task in tasks_for(
-            pending.record, rubrics, judge.identity, series[0].samples, series[0].pairwise
-        ):
-            for key, request in task.requests.items():
-                if key not in seen and stored.get(key) is None:
-                    seen.add(key)
-                    yield request
+def _cost(
+    store: Store, queue: Queue, grader: Grader, known: KnownScores
+) -> tuple[Cost | None, list[str]]:
+    first, looked_at = queue.rubric_runs[0], list(islice(queue, _RECORDS_TOKENISED))
+    work = grader.estimate(
+        map(assignment_of, looked_at),
+        samples=queue.plan.samples,
+        pairwise=queue.plan.pairwise,
+        cache=StoredSamples(store, first),
+        known=known,
+    )
+    if work is None:
+        return None, ["Tokens, memory and time are known only for this machine."]
+    factor = queue.grades / max(sum(len(pending.rubric_runs) for pending in looked_at), 1)
+    output = work.samples * (usual_output_tokens(store, first.judge_id) or work.usual_output_tokens)
+    tokens = factor * (work.prompt_tokens - work.shared_tokens + output)
+    rate = grader.speed.tokens_per_second if grader.speed else None
+    cost = Cost(
+        samples=round(factor * work.samples),
+        too_long=round(factor * work.too_long),
+        prompt_tokens=round(factor * work.prompt_tokens),
+        shared_tokens=round(factor * work.shared_tokens),
+        output_tokens=round(factor * output),
+        memory_bytes=work.memory_bytes,
+        seconds=round(tokens / rate, 1) if rate else None,
+    )
+    return cost, work.notices

@@ -10,40 +10,62 @@ from typing import Any, TextIO
 
 from localjudge.records import Grade, Record
 from localjudge.report import phrases
-from localjudge.report.comparison import Compared
-from localjudge.report.summary import Summary, figures
+from localjudge.report.comparison import Comparison, HeadToHead
+from localjudge.report.figures import headline
+from localjudge.report.history import batch_entries
+from localjudge.report.score_sets import change_of
+from localjudge.report.summary import Summary
 from localjudge.store.database import Store, now
-from localjudge.store.results import all_grades, grade_at, tallies
-from localjudge.store.runs import Series, history
+from localjudge.store.grades import all_grades, grade_at
+from localjudge.store.runs import RubricRun
 
 Entry = dict[str, Any]
+"""A record and its grades, as the page's script reads them."""
 
-_TREND_RUNS = 30
+_TREND_BATCHES = 30
 
 
 def write_report(
     stream: TextIO,
     store: Store,
     summary: Summary,
-    series: Sequence[Series],
+    rubric_runs: Sequence[RubricRun],
     redact: Callable[[Grade], Grade] | None = None,
 ) -> None:
-    """`summary` is a dataset's, or that of two datasets judged head to head."""
-    by_record = groupby(all_grades(store, series), key=lambda grade: grade.record)
-    entries = (_entry(list(map(redact, grades) if redact else grades)) for _, grades in by_record)
-    is_duel = "a" in summary
-    trends = {} if is_duel else {one.name: _trend(store, one) for one in series}
-    _write(stream, "duel" if is_duel else "report", summary, entries, trends)
+    """Write the page of one dataset."""
+    grades = all_grades(store, rubric_runs, summary.batch)
+    batches = batch_entries(store, rubric_runs[0].dataset, rubric_runs)
+    trends = {
+        name: [
+            batch
+            for batch in batches
+            if name in batch.rubrics and batch.rubrics[name].figures.counts.n
+        ][-_TREND_BATCHES:]
+        for name in summary.rubrics
+    }
+    _write(stream, "report", _entries(grades, redact), summary=summary, trends=trends)
 
 
-def write_comparison(
-    stream: TextIO, store: Store, comparison: Summary, compared: Sequence[Compared]
+def write_head_to_head(
+    stream: TextIO, store: Store, result: HeadToHead, rubric_runs: Sequence[RubricRun]
 ) -> None:
-    _write(stream, "comparison", comparison, _compared_entries(store, compared), {})
+    """Write the page of two datasets whose responses were judged against each other."""
+    entries = _entries(all_grades(store, rubric_runs))
+    _write(stream, "duel", entries, summary=result.summary, sides=result, trends={})
 
 
-def _entry(grades: Sequence[Grade]) -> Entry:
-    return _texts(grades[0].record) | {"grades": list(map(_result, grades))}
+def write_comparison(stream: TextIO, store: Store, comparison: Comparison) -> None:
+    """Write the page of two runs' scores."""
+    entries = _compared_entries(store, comparison)
+    _write(stream, "comparison", entries, summary=comparison, sides=comparison)
+
+
+def _entries(
+    grades: Iterable[Grade], redact: Callable[[Grade], Grade] | None = None
+) -> Iterator[Entry]:
+    for _, of_record in groupby(grades, key=lambda grade: grade.record):
+        shown = [redact(grade) if redact else grade for grade in of_record]
+        yield _texts(shown[0].record) | {"grades": list(map(_result, shown))}
 
 
 def _texts(record: Record) -> Entry:
@@ -53,40 +75,26 @@ def _texts(record: Record) -> Entry:
 
 def _result(grade: Grade) -> Entry:
     names = ("rubric", "status", "score", "winner", "forced", "feedback", "reason")
-    return {name: value for name in names if (value := getattr(grade, name))}
+    return {name: value for name in names if (value := getattr(grade, name)) is not None}
 
 
-def _compared_entries(store: Store, compared: Sequence[Compared]) -> Iterator[Entry]:
-    for one in compared:
-        for pair in one.pairs:
-            first = grade_at(store, one.first, pair.first.row_id)
-            second = grade_at(store, one.second, pair.second.row_id)
-            result = _result(second) | {
-                "rubric": first.rubric,
-                "before": _result(first),
-                "change": pair.change,
-            }
+def _compared_entries(store: Store, comparison: Comparison) -> Iterator[Entry]:
+    for name, rubric in comparison.rubrics.items():
+        for rows, scores in zip(rubric.pairs.rows, rubric.pairs.scores, strict=True):
+            first, second = (
+                grade_at(store, side.rubric_run, row.row_id)
+                for side, row in zip(rubric.sides, rows, strict=True)
+                if side.rubric_run
+            )
+            result = {"rubric": name, "before": _result(first), "change": change_of(scores)}
             yield _texts(second.record) | {
                 "response": first.record.response,
                 "response_b": second.record.response,
-                "grades": [result],
+                "grades": [_result(second) | result],
             }
 
 
-def _trend(store: Store, series: Series) -> list[Summary]:
-    """A point for each revision that was graded with this judge and rubric, from its last run."""
-    points = []
-    for one in {one.run.revision: one for one in history(store, series, _TREND_RUNS)}.values():
-        found = figures(tallies(store, one), one.pairwise)
-        value, date = found["win_rate" if one.pairwise else "mean"], one.run.started_at[:10]
-        if found["n"]:
-            points.append({"value": value, "ci": found["ci"], "run": one.run.number, "date": date})
-    return points
-
-
-def _write(
-    stream: TextIO, kind: str, summary: Summary, entries: Iterable[Entry], trends: Summary
-) -> None:
+def _write(stream: TextIO, kind: str, entries: Iterable[Entry], **results: object) -> None:
     import jinja2
 
     folder = Path(__file__).parent
@@ -102,9 +110,9 @@ def _write(
     )
     stream.writelines(
         environment.get_template("page.html").generate(
+            results,
             kind=kind,
-            summary=summary,
-            trends=trends,
+            headline=headline,
             entries=map(_embeddable, entries),
             phrases=phrases,
             date=now()[:10],
@@ -116,5 +124,5 @@ def _write(
 
 
 def _embeddable(entry: Entry) -> str:
-    """With no "<" in it, JSON cannot end its script element or open a comment."""
+    """Return JSON with no "<" in it, which cannot end its script element or open a comment."""
     return json.dumps(entry, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")

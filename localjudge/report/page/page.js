@@ -16,7 +16,7 @@ function describe(grade) {
     const result = ["fell", "same", "rose"][Math.sign(grade.change) + 1];
     return { result, badge: `${short(grade.before.score)} → ${short(grade.score)}`, rank: grade.change };
   }
-  if (grade.score) return { result: String(Math.round(grade.score)), badge: short(grade.score), rank: grade.score };
+  if ("score" in grade) return { result: String(Math.round(grade.score)), badge: short(grade.score), rank: grade.score };
   if (grade.winner) return { result: grade.winner, badge: grade.winner, rank: 1 + 2 * winners.indexOf(grade.winner) };
   return { result: grade.status.replace("_", " "), badge: "–", rank: null };
 }

@@ -9,13 +9,14 @@ from localjudge.errors import InputError
 from localjudge.rubrics import IN_TEMPLATE, OWN, builtin_names, load_rubric, rubric_path
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset, any_record
-from localjudge.store.runs import Choice, latest_series, run_ids, series_of_run
+from localjudge.store.runs import RubricChoice, rubric_runs_of, run_ids
 from localjudge.system.progress import notice
 
 _DEFAULTS = ("correctness", "relevance", "logical-robustness")
 
 
-def load_choices(names_or_paths: Sequence[str]) -> list[Choice]:
+def load_choices(names_or_paths: Sequence[str]) -> list[RubricChoice]:
+    """Load what `-r` gives, each rubric once."""
     choices = list(dict.fromkeys(map(load_choice, names_or_paths)))
     for name, count in Counter(choice.name for choice in choices).items():
         if count > 1:
@@ -23,20 +24,22 @@ def load_choices(names_or_paths: Sequence[str]) -> list[Choice]:
     return choices
 
 
-def load_choice(name_or_path: str) -> Choice:
+def load_choice(name_or_path: str) -> RubricChoice:
     if name_or_path == OWN:
-        return Choice(OWN, None)
+        return RubricChoice(OWN, None)
     builtin = name_or_path in builtin_names()
     source = name_or_path if builtin else str(rubric_path(name_or_path).absolute())
-    return Choice(source, load_rubric(name_or_path))
+    return RubricChoice(source, load_rubric(name_or_path))
 
 
-def usual_choices(store: Store, dataset: Dataset, template: str | None = None) -> list[Choice]:
-    """Those last used on the dataset, as their files now stand, or else the defaults."""
+def usual_choices(
+    store: Store, dataset: Dataset, template: str | None = None
+) -> list[RubricChoice]:
+    """Return the rubrics last used on the dataset, as their files now stand, or the defaults."""
     if not prompts.uses_rubric(prompts.checked_template(template)):
-        return [Choice(IN_TEMPLATE.name, IN_TEMPLATE)]
+        return [RubricChoice(IN_TEMPLATE.name, IN_TEMPLATE)]
     for run_id in reversed(run_ids(store, dataset).values()):
-        used = [one.choice for one in series_of_run(store, dataset, run_id)]
+        used = [rubric_run.choice for rubric_run in rubric_runs_of(store, dataset, run_id)]
         if used[0].rubric != IN_TEMPLATE:
             return list(map(_reload, used))
     names = [OWN] if any_record(store, dataset, "own_rubric") else []
@@ -48,19 +51,9 @@ def usual_choices(store: Store, dataset: Dataset, template: str | None = None) -
     return load_choices(names)
 
 
-def choice_for_labels(store: Store, dataset: Dataset, name: str | None) -> tuple[Choice, bool]:
-    """The rubric as it was last graded with, if it was, and whether that was on pairs."""
-    used = {one.name: one for one in latest_series(store, dataset)}
-    if name is None and len(used) != 1:
-        raise InputError("Say which rubric the labels are for, with -r.")
-    name = name or next(iter(used))
-    if name in used:
-        return used[name].choice, used[name].pairwise
-    choice = load_choice(name)
-    return choice, any(one.pairwise for one in used.values() if one.choice.rubric == choice.rubric)
-
-
-def _reload(choice: Choice) -> Choice:
+def _reload(choice: RubricChoice) -> RubricChoice:
+    if not choice.source:  # it came from a baseline file
+        return choice
     if Path(choice.source).is_absolute() and not Path(choice.source).is_file():
         notice(f"{choice.source} is gone; using the copy of that rubric in the store.")
         return choice

@@ -14,7 +14,7 @@ class KeyedHash:
         return hmac.digest(self._secret, json.dumps(parts).encode(), "sha256")[:16]
 
     def alias(self, key: str) -> str:
-        """The same for an id in every dataset of the store, so that exports can be joined."""
+        """Return a stand-in for an id, the same in every dataset so that exports can be joined."""
         return self("alias", key).hex()
 
 
@@ -29,7 +29,7 @@ class Tombstones:
         )
 
     def add(self, key: str, content_hash: str = "") -> None:
-        """With no content, for every version that the record may come to have."""
+        """Keep out one version of a record or, with no content, every version."""
         row = (self._dataset, self._hash(key, content_hash))
         self._store.execute("insert or ignore into tombstones values (?, ?)", row)
 

@@ -1,0 +1,141 @@
+"""Reduce weighted, clustered scores to a mean, a variance and an effective number of records.
+
+Two things make records count for other than one each. A record that was sampled stands for others.
+And records with the same prompt share one sample from the judge, so its noise does not average out.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from localjudge.scale import Scale
+
+
+class Score(NamedTuple):
+    """One record's score or, with `records`, that of several that are alike."""
+
+    value: float
+    prompt: Hashable = None
+    """Equal for records that share a sample. None if it shares with no other."""
+    weight: float = 1
+    """How many records each one stands for."""
+    records: int = 1
+
+
+ScorePair = tuple[Score, Score]
+"""One record's score before and after. The pair has the weight of the second."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """As much as `n` independent values with this mean and variance would tell."""
+
+    mean: float
+    variance: float
+    """Of the values themselves, with no correction for the sample's size."""
+    n: float
+
+    @classmethod
+    def of_counts(cls, counts: Mapping[float, float]) -> Self:
+        """From how often each of some independent values occurred."""
+        n = sum(counts.values())
+        mean = sum(value * count for value, count in counts.items()) / n
+        return cls(mean, sum((v - mean) ** 2 * count for v, count in counts.items()) / n, n)
+
+    def padded(self, lowest: float, highest: float, each: float) -> Self:
+        """Return the moments with `each` imaginary values added at both bounds."""
+        n = self.n + 2 * each
+        mean = (self.n * self.mean + each * (lowest + highest)) / n
+        squares = self.n * (self.variance + (self.mean - mean) ** 2)
+        squares += each * ((lowest - mean) ** 2 + (highest - mean) ** 2)
+        return type(self)(mean, squares / n, n)
+
+    @property
+    def squared_error(self) -> float:
+        """The variance of the mean."""
+        return self.variance / (self.n - 1)
+
+
+def weighted_moments(scores: Sequence[Score]) -> Moments:
+    """Return the moments of weighted scores, as if no two shared a sample."""
+    total = total_weight(scores)
+    mean = sum(score.value * score.weight * score.records for score in scores) / total
+    squared_weights = sum(score.weight**2 * score.records for score in scores)
+    squares = sum((s.weight * (s.value - mean)) ** 2 * s.records for s in scores)
+    return Moments(mean, squares / squared_weights, total**2 / squared_weights)
+
+
+def mean_moments(scores: Sequence[Score], scale: Scale) -> Moments:
+    """Return the moments of a mean of scores, allowing for weights and shared samples."""
+    total = total_weight(scores)
+    noise = shared_noise(((score, score.weight / total) for score in scores), scale)
+    return _with_noise(weighted_moments(scores), noise.variance, noise.overlap)
+
+
+def difference_moments(pairs: Sequence[ScorePair], scale: Scale) -> Moments:
+    """Return the moments of a mean of paired differences, second minus first."""
+    changes = [Score(b.value - a.value, None, b.weight, b.records) for a, b in pairs]
+    total = total_weight(changes)
+    noise = shared_noise(
+        (
+            term
+            for a, b in pairs
+            if a.prompt != b.prompt  # or else the pair's noise cancels
+            for term in ((a, -b.weight / total), (b, b.weight / total))
+        ),
+        scale,
+    )
+    return _with_noise(weighted_moments(changes), noise.variance, noise.overlap / 2)
+
+
+class SharedNoise(NamedTuple):
+    overlap: float
+    """The sum of squared coefficients by prompt, less that by record."""
+    variance: float
+    """What that adds to the variance of the estimate."""
+
+
+def shared_noise(terms: Iterable[tuple[Score, float]], scale: Scale) -> SharedNoise:
+    """Return the variance that shared samples add to a sum of scores, each times a coefficient.
+
+    One sample cannot show its own noise, so the variance among distinct prompts stands in for it.
+    That includes real differences between records, and so errs on the safe side.
+    """
+    sums: dict[Hashable, float] = defaultdict(float)
+    squares: dict[Hashable, float] = defaultdict(float)
+    draws: dict[float, float] = defaultdict(float)
+    for score, coefficient in terms:
+        if score.prompt is None:
+            draws[score.value] += score.records
+            continue
+        draws[score.value] += score.prompt not in sums
+        sums[score.prompt] += coefficient * score.records
+        squares[score.prompt] += coefficient**2 * score.records
+    overlap = sum(max(sums[prompt] ** 2 - squares[prompt], 0) for prompt in sums)
+    if not overlap:
+        return SharedNoise(0, 0)
+    spread = Moments.of_counts(draws).padded(scale.lowest, scale.highest, 1)
+    return SharedNoise(overlap, overlap * spread.variance)
+
+
+def total_weight(scores: Iterable[Score]) -> float:
+    return sum(score.weight * score.records for score in scores)
+
+
+def sampling_weights(records: Iterable[tuple[Hashable, bool, int]]) -> dict[Hashable, float]:
+    """Return how many records of each stratum a tried one stands for.
+
+    Each item is a stratum, whether these records were tried, and how many they are.
+    """
+    sizes: dict[Hashable, int] = defaultdict(int)
+    tried: dict[Hashable, int] = defaultdict(int)
+    for stratum, was_tried, count in records:
+        sizes[stratum] += count
+        tried[stratum] += count * was_tried
+    return {stratum: sizes[stratum] / count for stratum, count in tried.items() if count}
+
+
+def _with_noise(moments: Moments, variance: float, overlap: float) -> Moments:
+    n = 1 / (1 / moments.n + overlap)
+    return Moments(moments.mean, (moments.variance / moments.n + variance) * n, n)

@@ -1,0 +1,100 @@
+"""Batches: the records whose text arrived in one import. A batch has its revision's number."""
+
+from localjudge.store.database import Store
+from localjudge.store.datasets import HAS_DERIVED_ID, IN_REVISION, Dataset
+from localjudge.store.runs import RubricRun
+
+_SAME_TEXT = "new.text_hash = old.text_hash and new.own_hash is old.own_hash"
+
+
+def link_unchanged_text(store: Store, dataset: Dataset, revision: int) -> None:
+    """Keep a record in its first batch if an import changed only its metadata, or brought it back.
+
+    A record with no id of its own gets another when its metadata changes, so it is matched with
+    one of the same text that left in this import.
+    """
+    parameters = {"dataset": dataset.id, "revision": revision}
+    arrived = "dataset_id = :dataset and batch = :revision"
+    numbered = """select id, text_hash, own_hash,
+        row_number() over (partition by text_hash, own_hash order by id) as copy from records"""
+    by_id = f"""select new.id, old.id from (select * from records where {arrived}) as new
+        join records as old on old.id = (select max(id) from records indexed by records_by_key
+            where dataset_id = :dataset and key = new.key and id < new.id)
+        where {_SAME_TEXT} and old.superseded_in is null"""
+    by_text = f"""select new.id, old.id
+        from ({numbered} where {arrived} and {HAS_DERIVED_ID}) as new
+        join ({numbered} where dataset_id = :dataset and removed_in = :revision
+            and superseded_in is null and {HAS_DERIVED_ID}) as old
+        on {_SAME_TEXT} and new.copy = old.copy"""
+    for matches in (by_id, by_text):
+        store.execute("create temp table links (new_id integer primary key, old_id)")
+        store.execute(f"insert into links {matches}", parameters)
+        store.execute(
+            """update records set (batch, origin_id) = (
+                select old.batch, coalesce(old.origin_id, old.id)
+                from links join records as old on old.id = old_id where new_id = records.id)
+            where id in (select new_id from links)"""
+        )
+        sql = "update records set superseded_in = :revision where id in (select old_id from links)"
+        store.execute(sql, parameters)
+        store.execute("drop table links")
+
+
+def batch_dates(store: Store, dataset: Dataset, revision: int) -> dict[int, str]:
+    """Return when each batch up to this revision was imported, oldest first."""
+    rows = store.rows(
+        """select number, imported_at from revisions where dataset_id = ?1 and number <= ?2
+            and exists (select 1 from records where dataset_id = ?1 and batch = number)
+        order by number""",
+        (dataset.id, revision),
+    )
+    return {row["number"]: row["imported_at"] for row in rows}
+
+
+def newest_batch(store: Store, rubric_run: RubricRun) -> int | None:
+    """Return the newest batch that the run's records come from, or None if it had no records."""
+    batch: int | None = store.value(
+        f"""select batch from records indexed by records_by_batch
+        where batch <= :revision and {IN_REVISION} order by batch desc limit 1""",
+        rubric_run.parameters,
+    )
+    return batch
+
+
+def may_hold_edits(store: Store, dataset: Dataset, batch: int) -> bool:
+    """Return whether any record of the batch could be a new version of an older one."""
+    return bool(
+        store.value(
+            f"""select 1 from records as new where dataset_id = :dataset and batch = :batch and (
+                exists (select 1 from records indexed by records_by_key
+                    where dataset_id = :dataset and key = new.key and batch < :batch)
+                or {HAS_DERIVED_ID} and exists (select 1 from revisions
+                    where dataset_id = :dataset and number = :batch and removed))
+            limit 1""",
+            {"dataset": dataset.id, "batch": batch},
+        )
+    )
+
+
+def count_left_ungraded(store: Store, rubric_runs: list[RubricRun], since: int) -> dict[int, int]:
+    """Count, by batch, the records that left after revision `since` while work was pending."""
+    ungraded = " or ".join(
+        f"""not exists (select 1 from grades where record_id = records.id
+                and setup_id = {rubric_run.setup_id} and status != 'failed')
+            and not exists (select 1 from skips
+                where record_id = records.id and setup_id = {rubric_run.setup_id})
+            and not exists (select 1 from early_stops join runs on runs.id = run_id
+                where setup_id = {rubric_run.setup_id} and early_stops.batch = records.batch
+                and runs.dataset_id = :dataset)"""
+        for rubric_run in rubric_runs
+    )
+    rows = store.rows(
+        f"""select batch, count(*) as lost from records
+        where dataset_id = :dataset and removed_in > :since and removed_in <= :revision
+            and superseded_in is null and text_hash != '' and ({ungraded})
+            and not exists (select 1 from records as edited indexed by records_by_key
+                where dataset_id = :dataset and key = records.key and id > records.id)
+        group by batch""",
+        rubric_runs[0].parameters | {"since": since},
+    )
+    return {row["batch"]: row["lost"] for row in rows}

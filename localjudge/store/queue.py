@@ -1,0 +1,120 @@
+"""What a run has left to grade."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from localjudge.records import Record
+from localjudge.store.database import PAGE_ROWS, Store
+from localjudge.store.datasets import IN_REVISION, RECORDS_WITH_TEXT, record_of
+from localjudge.store.runs import RubricRun, RunPlan
+
+# A server's refusal is no more final than a failure: the server may only have been busy.
+_MAY_PASS_NEXT_TIME = "(status = 'failed' or status = 'too_long' and context_size is null)"
+
+
+@dataclass(frozen=True, eq=False)
+class Pending:
+    """A record, and exactly the rubrics that it still needs."""
+
+    row_id: int
+    record: Record
+    rubric_runs: list[RubricRun]
+
+
+def shuffle_key(content_hash: str, key: str, salt: str = "") -> bytes:
+    """Return a record's place in a random order that is the same in every run."""
+    return hashlib.blake2b(f"{salt}:{content_hash}:{key}".encode(), digest_size=8).digest()
+
+
+class Queue:
+    """The records that lack a grade: the newest batch first, shuffled, and past failures last.
+
+    With a subset, it first draws that many records of each batch, and skips the rest.
+    """
+
+    def __init__(self, store: Store, rubric_runs: Sequence[RubricRun], plan: RunPlan) -> None:
+        self._store, self.rubric_runs, self.plan = store, list(rubric_runs), plan
+        first = rubric_runs[0]
+        # A record that crashes the process must not stand in front of the same ones every night.
+        crashes = store.value(
+            """select count(*) from runs
+            where dataset_id = :dataset and id < :run and ended_at is null""",
+            first.parameters,
+        )
+        salt = f"{first.run.judge.settings.get('seed', 0)}:{crashes}"
+        self._parameters = first.parameters | {"salt": salt}
+        store.connection.create_function("shuffle_key", 3, shuffle_key, deterministic=True)
+        for rubric_run in rubric_runs if plan.subset else ():
+            self._draw_subset(rubric_run)
+        setups = ", ".join(str(rubric_run.setup_id) for rubric_run in rubric_runs)
+        self._table = f"temp.queue_{first.run.id}"
+        store.execute(
+            f"""create table {self._table} as
+            select id as row_id, {" + ".join(map(self._lacks, rubric_runs))} as lacking,
+                exists (select 1 from grades where record_id = id and setup_id in ({setups})
+                    and replaced_in is null and {_MAY_PASS_NEXT_TIME}) as has_failed
+            from records where {IN_REVISION} and lacking
+            order by has_failed, batch desc, shuffle_key(content_hash, key, :salt)
+            limit :limit""",
+            self._parameters | {"limit": plan.limit or -1},
+        )
+        self.grades = int(store.value(f"select total(lacking) from {self._table}"))
+
+    def __iter__(self) -> Iterator[Pending]:
+        return self._pending("true")
+
+    def failures(self) -> Iterator[Pending]:
+        """Yield only the records that an earlier run failed on."""
+        return self._pending("has_failed")
+
+    def pending_at(self, row_id: int, only: Collection[str] | None = None) -> Pending | None:
+        """Return what one record still needs, of `only` these rubrics, or None if nothing."""
+        wanted = [run for run in self.rubric_runs if only is None or run.name in only]
+        flags = "".join(f"{self._lacks(rubric_run)}, " for rubric_run in wanted)
+        row = self._store.row(
+            f"select {flags} * from {RECORDS_WITH_TEXT} where records.id = :row and {IN_REVISION}",
+            self._parameters | {"row": row_id},
+        )
+        lacking = [rubric_run for n, rubric_run in enumerate(wanted) if row and row[n]]
+        return Pending(row_id, record_of(row), lacking) if row and lacking else None
+
+    def _pending(self, condition: str) -> Iterator[Pending]:
+        place = 0
+        while page := self._store.rows(
+            f"""select rowid, row_id from {self._table} where rowid > ? and {condition}
+            order by rowid limit {PAGE_ROWS}""",
+            (place,),
+        ):
+            yield from filter(None, (self.pending_at(row_id) for _, row_id in page))
+            place = page[-1][0]
+
+    def _lacks(self, rubric_run: RubricRun) -> str:
+        """Return SQL for whether a row of records needs this rubric's grade."""
+        setup = f"setup_id = {rubric_run.setup_id}"
+        match = f"record_id = records.id and {setup}"
+        settled = [
+            f"""grades where {match} and replaced_in is null
+            and (not {_MAY_PASS_NEXT_TIME} or run_id = {rubric_run.run.id} and not reused)"""
+        ]
+        if self.plan.subset:
+            settled.append(f"skips where {match}")
+        if self.plan.until_sure:
+            run = f"run_id = {rubric_run.run.id}"
+            settled.append(f"early_stops where {setup} and batch = records.batch and {run}")
+        return "(" + " and ".join(f"not exists (select 1 from {rows})" for rows in settled) + ")"
+
+    def _draw_subset(self, rubric_run: RubricRun) -> None:
+        """Skip all but a sample of each batch that no earlier run has drawn from."""
+        self._store.execute(
+            f"""insert or ignore into skips
+            select id, :setup, :run from (
+                select id, row_number() over (
+                    partition by batch order by shuffle_key(content_hash, key, :salt)) as place
+                from records where {IN_REVISION} and batch > (
+                    select coalesce(max(revision), 0) from runs join run_rubrics on run_id = id
+                    where dataset_id = :dataset and setup_id = :setup and id < :run
+                    and json_extract(options, '$.subset'))
+            ) as records where place > :keep and {self._lacks(rubric_run)}""",
+            self._parameters | {"setup": rubric_run.setup_id, "keep": self.plan.subset},
+        )

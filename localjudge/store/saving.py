@@ -1,0 +1,133 @@
+"""Keep samples and grades as they finish."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from localjudge.records import REFUSED_BY_SERVER, Grade, Sample, favoured_position
+from localjudge.store.database import Store, now, to_json
+from localjudge.store.runs import RubricRun
+
+
+@dataclass(frozen=True)
+class NewGrade:
+    rubric_run: RubricRun
+    row_id: int
+    grade: Grade
+
+
+def find_sample(store: Store, judge_id: int, prompt_hash: str, number: int) -> Sample | None:
+    row = store.row(
+        "select * from samples where judge_id = ? and prompt_hash = ? and number = ?",
+        (judge_id, prompt_hash, number),
+    )
+    return sample_of(row) if row else None
+
+
+def save_sample(
+    store: Store, rubric_run: RubricRun, prompt_hash: str, number: int, sample: Sample
+) -> None:
+    with store.transaction():
+        store.insert(
+            "samples",
+            judge_id=rubric_run.judge_id,
+            prompt_hash=prompt_hash,
+            number=number,
+            answer=sample.answer,
+            forced=sample.forced,
+            probabilities=sample.probabilities and to_json(sample.probabilities),
+            feedback=sample.feedback,
+            prompt_tokens=sample.prompt_tokens,
+            output_tokens=sample.output_tokens,
+            run_id=rubric_run.run.id,
+            created_at=now(),
+        )
+
+
+def sample_of(row: sqlite3.Row) -> Sample:
+    return Sample(
+        answer=row["answer"],
+        feedback=row["feedback"],
+        forced=bool(row["forced"]),
+        probabilities=json.loads(row["probabilities"] or "null"),
+        prompt_tokens=row["prompt_tokens"],
+        output_tokens=row["output_tokens"],
+    )
+
+
+def save_grades(store: Store, grades: Sequence[NewGrade], context_size: int) -> None:
+    """Commit grades together. An earlier attempt stays, for the runs that saw it."""
+    with store.transaction():
+        for new in grades:
+            grade, run_id = new.grade, new.rubric_run.run.id
+            key = (new.row_id, new.rubric_run.setup_id, run_id)
+            store.execute(
+                """update grades set replaced_in = ?3
+                where record_id = ?1 and setup_id = ?2 and run_id < ?3 and replaced_in is null""",
+                key,
+            )
+            # Two names for one rubric share a grade, and the one that generated it counts.
+            store.execute(
+                "delete from grades where (record_id, setup_id, run_id) = (?, ?, ?) and reused", key
+            )
+            did_not_fit = grade.status == "too_long" and grade.reason != REFUSED_BY_SERVER
+            prompt_hash, swapped_hash = (*grade.prompt_hashes, None, None)[:2]
+            store.execute(
+                """insert or ignore into grades (
+                    record_id, setup_id, run_id, status, score, winner, favoured_position, forced,
+                    reason, prompt_hash, swapped_prompt_hash, reused, context_size)
+                values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                (
+                    *key,
+                    grade.status,
+                    grade.score,
+                    grade.winner,
+                    favoured_position(grade),
+                    grade.forced,
+                    grade.reason,
+                    prompt_hash,
+                    swapped_hash,
+                    grade.reused,
+                    context_size if did_not_fit else None,
+                ),
+            )
+
+
+def carry_over_grades(store: Store, rubric_run: RubricRun) -> None:
+    """Give each record whose metadata alone has changed the grade of its earlier version."""
+    same = """setup_id, status, score, winner, favoured_position, forced, reason, prompt_hash,
+        swapped_prompt_hash, context_size"""
+    store.execute(
+        f"""insert into grades (record_id, run_id, reused, {same})
+        select new.id, :run, true, {same} {_with_earlier_row_of("grades")}
+            and replaced_in is null and old.text_hash != '' """,
+        rubric_run.parameters,
+    )
+
+
+def carry_over_skips(store: Store, rubric_run: RubricRun) -> None:
+    """Keep a skipped record skipped when its metadata alone has changed."""
+    sql = f"insert into skips select new.id, :setup, :run {_with_earlier_row_of('skips')}"
+    store.execute(sql, rubric_run.parameters)
+
+
+def _with_earlier_row_of(table: str) -> str:
+    """Return SQL that joins each `new` version with no row in the table to an `old` one's row."""
+    has_row = f"exists (select 1 from {table} where record_id = {{}}.id and setup_id = :setup)"
+    return f"""from records as new indexed by records_by_origin
+        cross join records as old on old.id = coalesce(
+            (select id from records as earlier
+            where origin_id = new.origin_id and id < new.id and {has_row.format("earlier")}
+            order by id desc limit 1),
+            new.origin_id)
+        cross join {table} on record_id = old.id and setup_id = :setup
+        where new.dataset_id = :dataset and new.origin_id not null
+            and new.superseded_in is null and not {has_row.format("new")}"""
+
+
+def usual_output_tokens(store: Store, judge_id: int) -> float | None:
+    """Return the mean length of this judge's latest feedback."""
+    latest = "select output_tokens from samples where +judge_id = ? order by id desc limit 1000"
+    mean: float | None = store.value(f"select avg(output_tokens) from ({latest})", (judge_id,))
+    return mean

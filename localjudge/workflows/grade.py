@@ -1,0 +1,162 @@
+"""Import a file if there is one, grade what is pending, and apply the gates."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from localjudge.errors import InputError, StoreBusyError
+from localjudge.judge.grader import Grader
+from localjudge.judge.options import JudgeOptions
+from localjudge.readers import STDIN
+from localjudge.report.imports import format_import
+from localjudge.report.score_sets import ScoreSet, judge_difference
+from localjudge.report.summary import Summary, summarise
+from localjudge.store.batches import count_left_ungraded
+from localjudge.store.database import Store
+from localjudge.store.datasets import Dataset, get_dataset, require_metadata
+from localjudge.store.lock import hold_store
+from localjudge.store.opening import open_store
+from localjudge.store.runs import RubricChoice, RubricRun, RunPlan, previous_run, rubric_runs_of
+from localjudge.system.progress import count_of, notice
+from localjudge.workflows.baselines import named_baselines, scores_from_files
+from localjudge.workflows.gate import GateOptions, Gates
+from localjudge.workflows.gate_until_sure import grade_for_gates
+from localjudge.workflows.importing import ImportOptions, check_file, import_into
+from localjudge.workflows.rubric_choice import load_choices, usual_choices
+from localjudge.workflows.runner import begin_run, describe_judge, running
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradeOptions:
+    db: Path
+    target: str | None = None
+    """A file to import, or a dataset's name."""
+    rubrics: Sequence[str] = ()
+    by: str | None = None
+    max_time: float | None = None
+    source: ImportOptions = field(default_factory=ImportOptions)
+    judge: JudgeOptions = field(default_factory=JudgeOptions)
+    plan: RunPlan = field(default_factory=RunPlan)
+    gates: GateOptions = field(default_factory=GateOptions)
+
+    def file(self) -> Path | None:
+        """Return the file to import, or None if the target is a dataset."""
+        path = Path(self.target or ".")
+        if path == STDIN or (path.exists() and not path.is_dir()):
+            return path
+        if self.target and not self.db.exists():
+            raise InputError(f"There is no file or dataset '{self.target}'.")
+        if self.source.need_a_file:
+            raise InputError(
+                f"The options for importing need a file, and '{self.target or ''}' is none."
+            )
+        return None
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is to be graded, once the file is imported and the options are checked."""
+
+    dataset: Dataset
+    choices: list[RubricChoice]
+    baselines: dict[str, ScoreSet]
+    notices: list[str]
+
+
+def grade(options: GradeOptions, on_stop: Callable[[Summary], None] = lambda _: None) -> Summary:
+    """Do the whole job. If it is stopped on the way, `on_stop` is told how far it came."""
+    deadline = math.inf if options.max_time is None else time.monotonic() + options.max_time
+    db, file, choices = options.db, options.file(), load_choices(options.rubrics)
+    if file and options.judge.model_to_pull:
+        check_file(db, file, options.source)  # before a long download
+    # The lock comes first, so that a second run is turned away even while the store is busy.
+    with (
+        hold_store(db),
+        open_store(db, create=bool(file), deadline=deadline) as store,
+        Grader(options.judge) as grader,
+    ):
+        with store.transaction():  # a wrong option leaves the import undone
+            job = prepare(store, options, choices, grader)
+        return _run(store, options, job, grader, on_stop)
+
+
+def prepare(
+    store: Store, options: GradeOptions, choices: list[RubricChoice], grader: Grader | None
+) -> Job:
+    """Import the file, settle on the rubrics, and raise InputError for any option that is wrong."""
+    name, notices = options.target or options.source.dataset, []
+    if file := options.file():
+        imported = import_into(store, file, options.source)
+        notice(format_import(imported))
+        name, notices = imported.counts.dataset, imported.notices
+    dataset = get_dataset(store, name)
+    choices = choices or usual_choices(store, dataset, options.judge.template)
+    options.gates.validate(choices, options.plan)
+    if options.by:
+        require_metadata(store, dataset, dataset.revision, options.by)
+    baselines = {}
+    if grader and (reference := options.gates.fail_on_drop):
+        baselines = named_baselines(store, reference, choices, describe_judge(grader))
+    return Job(dataset, choices, baselines, notices)
+
+
+def _run(
+    store: Store,
+    options: GradeOptions,
+    job: Job,
+    grader: Grader,
+    on_stop: Callable[[Summary], None],
+) -> Summary:
+    queue = begin_run(store, job.dataset, grader, job.choices, options.plan)
+    rubric_runs = queue.rubric_runs
+    known = scores_from_files(job.baselines, options.plan.samples)
+    saved, batches_at_once = None, 0
+    try:
+        gates = Gates(store, rubric_runs, options.gates, job.baselines)
+        with running(store, grader, [queue], known) as runner:
+            if options.plan.until_sure:
+                saved, batches_at_once = grade_for_gates(store, runner, queue, gates)
+            else:
+                runner.grade_all(queue)
+        report = gates.apply(batches_at_once) if options.gates.is_gated else None
+    except (KeyboardInterrupt, StoreBusyError):
+        store.stop_waiting()
+        with suppress(StoreBusyError):
+            on_stop(summarise(store, job.dataset, rubric_runs))
+        raise
+    summary = summarise(store, job.dataset, rubric_runs, by=options.by)
+    last = previous_run(store, rubric_runs[0], gated=options.gates.is_gated)
+    lost = count_left_ungraded(store, rubric_runs, since=last.revision if last else 0)
+    warnings = [
+        f"{count_of(count, 'record')} of batch {batch} left the source before being graded."
+        for batch, count in lost.items()
+    ]
+    if last and options.gates.is_gated:
+        warnings += _changes(rubric_runs_of(store, job.dataset, last.id), rubric_runs)
+    return replace(
+        summary,
+        gates=report,
+        saved=saved,
+        left_ungraded=sum(lost.values()) or None,
+        notices=[*summary.notices, *job.notices, *warnings],
+        warnings=warnings,
+    )
+
+
+def _changes(before: Sequence[RubricRun], now: Sequence[RubricRun]) -> list[str]:
+    """Say how a gated run differs from the last, since a new rubric or judge has no baseline."""
+    old, new = ({run.choice.hash: run.name for run in runs} for runs in (before, now))
+    changes = []
+    if old.keys() != new.keys():
+        edited = [name for hash_, name in new.items() if hash_ not in old and name in old.values()]
+        names = [f"{name} (edited)" if name in edited else name for name in new.values()]
+        changes.append(
+            f"The rubrics have changed since the last gated run, from {', '.join(old.values())} "
+            f"to {', '.join(names)}."
+        )
+    if cause := judge_difference(before[0].run.judge, now[0].run.judge):
+        changes.append(f"The judge has changed since the last gated run: {cause}.")
+    return changes

@@ -1,0 +1,61 @@
+"""Grade records in random order, and stop as soon as a question is settled.
+
+Grades are kept in the order drawn, not the order finished: low scores may take longer to write.
+A sample that finishes beyond the stop stays in the store, and a later run gets it for nothing.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing
+
+from localjudge.store.queue import Pending, Queue
+from localjudge.store.saving import NewGrade
+from localjudge.workflows.runner import Runner, was_generated
+
+# Each look reads the whole batch, so they are spaced out as the sample grows.
+_LEAST_BETWEEN_LOOKS = 2
+_GROWTH_BETWEEN_LOOKS = 0.05
+
+
+def grade_until_sure(
+    runner: Runner,
+    drawn: Iterable[tuple[Queue, int]],
+    unsettled: Callable[[], Collection[str]],
+) -> int:
+    """Grade the drawn rows until `unsettled` names no rubric. Return how many grades went unused.
+
+    `unsettled` is asked again from time to time, and reads the store.
+    """
+    wanted = unsettled()
+    in_order: deque[Pending] = deque()
+    finished: dict[Pending, list[NewGrade]] = defaultdict(list)
+    kept = next_look = unused = 0
+
+    def work() -> Iterator[Pending]:
+        for queue, row_id in drawn if wanted else ():
+            if pending := queue.pending_at(row_id, only=wanted):
+                in_order.append(pending)
+                yield pending
+
+    with closing(runner.grades(work())) as grades:
+        for pending, new in grades:
+            finished[pending].append(new)
+            unused += was_generated(new)
+            while wanted and in_order and _is_whole(in_order[0], finished):
+                for ready in finished.pop(in_order.popleft()):
+                    if ready.rubric_run.name in wanted:
+                        runner.keep(ready)
+                        unused -= was_generated(ready)
+                kept += 1
+                if kept >= next_look:
+                    runner.save()
+                    wanted = unsettled()
+                    next_look = kept + max(_LEAST_BETWEEN_LOOKS, int(kept * _GROWTH_BETWEEN_LOOKS))
+            if not wanted:
+                break
+    runner.save()
+    return unused
+
+
+def _is_whole(pending: Pending, finished: dict[Pending, list[NewGrade]]) -> bool:
+    return len(finished.get(pending, ())) == len(pending.rubric_runs)
