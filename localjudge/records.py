@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from localjudge.errors import InputError
 from localjudge.hashing import hash_value
-from localjudge.rubrics import Rubric, rubric_table
+from localjudge.rubrics import Rubric, is_five_point, rubric_table
 
 Status = Literal["ok", "pending", "too_long", "missing_field", "failed", "skipped"]
 Winner = Literal["A", "B", "inconclusive"]
@@ -55,6 +55,8 @@ class Record:
             object.__setattr__(self, "context", _passages(self.context))
         if not isinstance(self.own_rubric, Rubric | None):
             raise _wrong_type("own_rubric", "a Rubric", self.own_rubric)
+        if self.own_rubric and not is_five_point(self.own_rubric):
+            raise InputError("'own_rubric' must ask the judge for a score from 1 to 5")
         if not isinstance(self.metadata, Mapping):
             raise _wrong_type("metadata", "a dict", self.metadata)
         if not self.id:
@@ -171,16 +173,6 @@ def derived_id(content_hash: str) -> str:
 def has_derived_id(record_id: str, content_hash: str) -> bool:
     """Return whether we made the id. A record whose text was purged has only its id, so no."""
     return bool(content_hash) and record_id.startswith(derived_id(content_hash))
-
-
-def metadata_at(metadata: Any, name: str) -> Any:
-    """Return the value at a key of the metadata, or at a dotted path into it, or None."""
-    if not isinstance(metadata, Mapping):
-        return None
-    if name in metadata:
-        return metadata[name]
-    head, dot, rest = name.partition(".")
-    return metadata_at(metadata.get(head), rest) if dot else None
 
 
 def is_plain_id(record_id: str) -> bool:

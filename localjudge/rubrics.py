@@ -3,18 +3,20 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from localjudge.checks import KINDS, Check, check_of_function, make_check
 from localjudge.errors import InputError
 from localjudge.hashing import hash_value
-from localjudge.scale import FIVE_POINTS, Scale
+from localjudge.scale import FIVE_POINTS, PASS_FAIL, Scale
 from localjudge.system.files import bundled, read_text
 
 Use = Literal["required", "optional", "never"]
+Subject = Literal["response", "context"]
 
 SCORES = FIVE_POINTS.answers
 OWN = "own"
@@ -28,7 +30,7 @@ criteria = "Does the response ...?"
 reference = "optional"
 context = "optional"
 
-# What earns each score, from worst to best.
+# What earns each score, from worst to best. Leave this out for a question that is pass or fail.
 [scores]
 1 = "The response ..."
 2 = "The response ..."
@@ -38,82 +40,164 @@ context = "optional"
 """
 
 
+def _is_in(value: object, scale: Scale) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and value in scale
+
+
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rubric:
-    """A question for the judge, and what earns each score from 1 to 5."""
+    """One question about a record, for the judge or for a check.
+
+    With no `scores` it is pass or fail. Otherwise they say what earns each score, from
+    `first_score` up.
+    """
 
     name: str
     criteria: str
-    scores: tuple[str, ...]
+    scores: tuple[str, ...] = ()
     reference: Use = "optional"
     context: Use = "optional"
+    first_score: int = 1
+    judges: Subject = "response"
+    pass_at: float | None = None
+    """Reports also give the share of records that reach this score."""
+    pass_probability: float | None = None
+    """If it is pass or fail: pass when the judge gives that answer at least this probability."""
+    check: Check | None = None
+    """Set by `load_rubric`, if no model is needed."""
 
     def __post_init__(self) -> None:
         if not _is_text(self.criteria):
             raise InputError("'criteria' must be text, and not empty")
-        if not isinstance(self.scores, list | tuple) or len(self.scores) != len(SCORES):
-            raise InputError("'scores' must list five descriptions, for 1 to 5")
+        if not isinstance(self.scores, list | tuple) or len(self.scores) == 1:
+            raise InputError("'scores' must describe at least two scores, or none for pass or fail")
         object.__setattr__(self, "scores", tuple(self.scores))
-        for score, description in zip(SCORES, self.scores, strict=True):
+        if self.scores and self.first_score not in range(11 - len(self.scores)):
+            raise InputError("each score must be a single digit")
+        for score, description in enumerate(self.scores, self.first_score):
             if not _is_text(description):
                 raise InputError(f"score {score} needs a description")
-        for field, use in (("reference", self.reference), ("context", self.context)):
-            if use not in get_args(Use):
-                raise InputError(f'\'{field}\' must be "required", "optional" or "never"')
+        for field, words in (("reference", Use), ("context", Use), ("judges", Subject)):
+            if getattr(self, field) not in get_args(words):
+                listed = " or ".join(f'"{word}"' for word in get_args(words))
+                raise InputError(f"'{field}' must be {listed}")
+        self._check_thresholds()
+
+    def _check_thresholds(self) -> None:
+        scale, pass_at, probability = self.scale, self.pass_at, self.pass_probability
+        if pass_at is not None and (scale.is_pass_fail or not _is_in(pass_at, scale)):
+            raise InputError("'pass_at' must be one of the rubric's scores, if it has over two")
+        if probability is not None and not (
+            scale.is_pass_fail and not self.check and _is_in(probability, PASS_FAIL)
+        ):
+            raise InputError("'pass_probability' is from 0 to 1, for a judge's pass or fail")
 
     @property
     def scale(self) -> Scale:
         """The scores that it can give."""
-        return FIVE_POINTS
+        if self.check:
+            return self.check.scoring.scale
+        if not self.scores:
+            return PASS_FAIL
+        return Scale(self.first_score, self.first_score + len(self.scores) - 1)
 
     @cached_property
     def hash(self) -> str:
-        """The rubric's identity: its content, not its name."""
-        return hash_value(rubric_table(self))
+        """The rubric's identity: all that can change a grade, which its name cannot."""
+        unhashed = ("pass_at", "criteria") if self.check else ("pass_at",)
+        return hash_value({k: v for k, v in rubric_table(self).items() if k not in unhashed})
 
 
 IN_TEMPLATE = Rubric(name="template", criteria="In the template.", scores=("In the template.",) * 5)
 """Stands in where a user's template has its rubric written into it."""
 
+_KEYS = ("criteria", "scores", "reference", "context", "judges", "pass_at", "pass_probability")
+
+
+def is_five_point(rubric: Rubric) -> bool:
+    """Return whether it has the judge score a response from 1 to 5, as a record's own must."""
+    return rubric.scale == FIVE_POINTS and not rubric.check and rubric.judges == "response"
+
 
 def rubric_table(rubric: Rubric) -> dict[str, Any]:
-    """The rubric as its TOML file has it."""
-    return {
+    """Return the rubric as its TOML file has it."""
+    table = {
         "criteria": rubric.criteria,
-        "scores": dict(zip(SCORES, rubric.scores, strict=True)),
+        "scores": {str(n): text for n, text in enumerate(rubric.scores, rubric.first_score)},
         "reference": rubric.reference,
         "context": rubric.context,
     }
+    # These appear only where they are used, so that other rubrics keep their hashes.
+    for key in ("judges", "pass_at", "pass_probability"):
+        if getattr(rubric, key) != getattr(Rubric, key):
+            table[key] = getattr(rubric, key)
+    return table | {"check": rubric.check.kind, **rubric.check.settings} if rubric.check else table
 
 
 def parse_rubric(name: str, table: object) -> Rubric:
-    """The inverse of `rubric_table`. Unknown keys are refused, since a typo would change grades."""
+    """Build a rubric from its file's table. An unknown key may be a typo, and is refused."""
     if not isinstance(table, Mapping):
-        raise InputError("a rubric must have 'criteria' and 'scores'")
-    for key in table:
-        if key not in ("criteria", "scores", "reference", "context"):
-            raise InputError(f"unknown key '{key}' (use criteria, scores, reference and context)")
-    scores = table.get("scores")
-    if not isinstance(scores, Mapping):
-        raise InputError("it needs a [scores] table with the keys 1 to 5")
-    for key in scores:
-        if key not in SCORES:
-            raise InputError(f"[scores] takes only the keys 1 to 5; move '{key}' above it")
+        raise InputError("a rubric must have 'criteria', or 'check'")
+    fields = {key: table[key] for key in _KEYS if key in table}
+    others = {key: value for key, value in table.items() if key not in _KEYS}
+    scores = fields.pop("scores", {})
+    if "check" in others:
+        kind = others.pop("check")
+        if scores or not isinstance(kind, str) or kind not in KINDS:
+            raise InputError(f"'check' takes no [scores], and is one of: {', '.join(KINDS)}")
+        check = make_check(kind, KINDS[kind], others)
+        return _of_check(name, check, fields)
+    for key in others:
+        raise InputError(f"unknown key '{key}' (use {', '.join(_KEYS)} or check)")
+    points = _points_of(scores)
+    fields.setdefault("criteria", "")
     return Rubric(
         name=name,
-        criteria=table.get("criteria", ""),
-        scores=tuple(scores.get(score, "") for score in SCORES),
-        reference=table.get("reference", "optional"),
-        context=table.get("context", "optional"),
+        scores=tuple(scores.get(str(point), "") for point in points),
+        first_score=points.start,
+        **fields,
     )
 
 
+def rubric_of_function(function: Callable[..., float]) -> Rubric:
+    """Return a rubric whose check is a user's function of a record."""
+    check = check_of_function(function)
+    return _of_check(check.settings["name"], check, {})
+
+
+def parse_criterion(text: str) -> Rubric:
+    """Build a rubric that is pass or fail from "NAME=Question?"."""
+    name, equals, question = (part.strip() for part in text.partition("="))
+    if not (equals and question and re.fullmatch(r"\w[\w.-]*", name)) or name == OWN:
+        raise InputError('--criterion takes NAME=QUESTION, as in "cites=Does it name a source?".')
+    return Rubric(name=name, criteria=question)
+
+
+def _of_check(name: str, check: Check, fields: dict[str, Any]) -> Rubric:
+    usual: dict[str, Any] = {
+        "criteria": check.description,
+        "reference": "never",
+        "context": "never",
+    }
+    return Rubric(name=name, check=check, **usual | fields)
+
+
+def _points_of(scores: object) -> range:
+    if not isinstance(scores, Mapping):
+        raise InputError("[scores] must be a table whose keys are digits, such as 1 to 5")
+    for key in scores:
+        if not re.fullmatch("[0-9]", str(key)):
+            raise InputError(f"[scores] takes only the keys 0 to 9; move '{key}' above it")
+    points = sorted(map(int, scores))
+    return range(points[0], points[-1] + 1) if points else range(1, 1)
+
+
 def parse_formatted(name: str, text: str) -> Rubric:
-    """From the text that prometheus-eval makes of a rubric: "[criteria]", then "Score 1: ..."."""
+    """Read the text that prometheus-eval makes of a rubric: "[criteria]", "Score 1: ..."."""
     pattern = r"\[(.*?)\]" + "".join(rf"\s*\nScore {score}: (.*?)" for score in SCORES)
     match = re.fullmatch(pattern, text.strip(), re.DOTALL)
     if not match:
@@ -143,6 +227,13 @@ def load_rubric(name_or_path: str | os.PathLike[str]) -> Rubric:
     """Load a built-in rubric by its name, or any rubric from its TOML file."""
     path = rubric_path(name_or_path)
     try:
-        return parse_rubric(path.stem, tomllib.loads(read_text(path)))
+        table = tomllib.loads(read_text(path))
+        if isinstance(schema := table.get("schema"), str) and schema.endswith(".json"):
+            table["schema"] = read_text(path.parent / schema)  # so that the hash covers it
+        return parse_rubric(path.stem, table)
+    except OSError as error:
+        raise InputError(
+            f"Rubric {path}: cannot read {error.filename}: {error.strerror}."
+        ) from error
     except (InputError, tomllib.TOMLDecodeError) as error:
         raise InputError(f"Rubric {path}: {error}.") from error

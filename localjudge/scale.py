@@ -2,20 +2,41 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
+
+from localjudge.errors import InputError
+
+_WORDS = {
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true"), 1.0),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false"), 0.0),
+}
 
 
 @dataclass(frozen=True)
 class Scale:
-    """A run of whole numbers. Intervals, gates, labels and charts take their bounds from it."""
+    """A rubric's legal scores. Intervals, gates, labels and charts take their bounds from it."""
 
     lowest: int
     highest: int
+    continuous: bool = False
+    """Whether any number between the bounds is a score, and not only the whole ones."""
+
+    @classmethod
+    def of_bounds(cls, bounds: list[int]) -> Self:
+        """Return the scale that a rubric file gives as [lowest, highest]."""
+        if [type(bound) for bound in bounds] != [int, int] or not 0 <= bounds[0] < bounds[1] <= 100:
+            raise InputError("'scale' must be two whole numbers from 0 to 100, as in [1, 5]")
+        return cls(bounds[0], bounds[1], continuous=bounds[1] > 10)
 
     def __str__(self) -> str:
         return f"{self.lowest} to {self.highest}"
 
     def __contains__(self, score: float) -> bool:
         return self.lowest <= score <= self.highest
+
+    @property
+    def is_pass_fail(self) -> bool:
+        return self == PASS_FAIL
 
     @property
     def width(self) -> int:
@@ -44,7 +65,24 @@ class Scale:
         """Round a mean of several samples. Halves go up, as people round them."""
         return math.floor(score + 0.5)
 
+    @property
+    def usual_pass(self) -> float:
+        """The lowest score that passes unless a rubric says otherwise: 4 of 5, for one."""
+        return self.middle if self.is_pass_fail else self.lowest + 0.75 * self.width
+
 
 FIVE_POINTS = Scale(1, 5)
-SHARE = Scale(0, 1)
-"""For win rates and accuracies."""
+PASS_FAIL = Scale(0, 1)
+SHARE = Scale(0, 1, continuous=True)
+
+
+def read_score(value: object, scale: Scale) -> float | None:
+    """Return the score that a person or a program wrote, or None if it is not on the scale."""
+    text = str(value).strip().lower()
+    if scale.highest == 1 and text in _WORDS:
+        return _WORDS[text]
+    try:
+        score = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return score if score in scale else None

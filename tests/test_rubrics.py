@@ -10,12 +10,17 @@ from tests.helpers import EXAMPLE
 
 def test_the_built_in_rubrics(run):
     listed = run("rubrics", "list", "--json").json["rubrics"]
+    checks = ["valid-json", "not-empty", "retrieval-hit", "retrieval-mrr"]
     optional = ["helpfulness", "harmlessness", "honesty", "factual-validity", "reasoning"]
     assert {name: (one["reference"], one["context"]) for name, one in listed.items()} == {
         "correctness": ("required", "never"),
         "relevance": ("never", "never"),
         "logical-robustness": ("never", "never"),
         "faithfulness": ("never", "required"),
+        "context-relevance": ("never", "required"),
+        "context-recall": ("required", "required"),
+        "exact-match": ("required", "never"),
+        **dict.fromkeys(checks, ("never", "never")),
         **dict.fromkeys(optional, ("optional", "optional")),
     }
 
@@ -39,7 +44,8 @@ def test_as_notepad_saves_it(encoding):
     ("old", "new", "cause"),
     [
         ('3 = "The response ..."', "", "score 3 needs a description"),
-        ("5 =", "6 =", "only the keys 1 to 5"),
+        ("5 =", "6 =", "score 5 needs a description"),
+        ("5 =", "10 =", "only the keys 0 to 9"),
         ("criteria =", "critera =", "unknown key 'critera'"),
         ('"Does the response ...?"', "7", "'criteria' must be text"),
         ('context = "optional"', 'context = "yes"', "'context' must be"),

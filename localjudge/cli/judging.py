@@ -6,6 +6,7 @@ import click
 
 from localjudge import models
 from localjudge.cli.common import COUNT, options
+from localjudge.engine import CONTEXT_TOKENS
 from localjudge.errors import InputError
 from localjudge.system.files import read_text
 
@@ -30,6 +31,13 @@ rubric_option = click.option(
     metavar="RUBRIC",
     multiple=True,
     help="A name or a TOML file; repeatable.",
+)
+criterion_option = click.option(
+    "--criterion",
+    "criteria",
+    metavar="NAME=QUESTION",
+    multiple=True,
+    help="A question that is pass or fail; repeatable.",
 )
 samples_option = click.option(
     "--samples",
@@ -62,6 +70,22 @@ judge_options = options(
     click.option("--offline", is_flag=True, help="Use no network but loopback."),
     click.option(
         "--template", metavar="FILE", callback=_template, help="A jinja2 prompt of your own."
+    ),
+    click.option(
+        "--profile", metavar="NAME or FILE", help="How to ask the judge.  [default: prometheus]"
+    ),
+    click.option(
+        "--context-size",
+        type=click.IntRange(1024, 2**20),
+        metavar="N",
+        default=CONTEXT_TOKENS,
+        show_default=True,
+        help="Tokens for a prompt and its reply.",
+    ),
+    click.option(
+        "--api",
+        type=click.Choice(["completions", "chat", "ollama"]),
+        help="How --server is spoken to.  [default: detected]",
     ),
     click.option("--server", metavar="URL", help="Send the prompts to this inference server."),
     click.option(

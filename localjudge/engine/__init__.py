@@ -14,6 +14,7 @@ class Sampling:
     """prometheus-eval's settings."""
 
     max_tokens: int = 1024
+    """With 0 the judge writes nothing: the marker follows the prompt, and one pass answers."""
     temperature: float = 1.0
     top_p: float = 0.9
     repetition_penalty: float = 1.03
@@ -21,12 +22,14 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Options:
-    """What changes a local engine's speed, and not the judge."""
+    """What changes a local engine's speed or reach, and not the judge."""
 
     threads: int | None = None
     gpu_layers: int = 0
     """-1 means all."""
     kernel: bool = True
+    context_size: int = CONTEXT_TOKENS
+    """The most tokens that a prompt and its reply may have together."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Request:
     """Appended to a text with no verdict, after which only an answer may follow."""
     group: int = 0
     """Neighbouring requests with the same group share much of their prompt."""
+    system: str = ""
+    """The system message alone, for a server that applies its own chat template."""
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Literal, Self
 
+from localjudge.engine import CONTEXT_TOKENS
 from localjudge.judge.grader import Grader
 from localjudge.judge.options import JudgeOptions, require_count
 from localjudge.judge.streaming import SampleCache
 from localjudge.records import Grade, Record
-from localjudge.rubrics import IN_TEMPLATE, OWN, Rubric, load_rubric
+from localjudge.rubrics import IN_TEMPLATE, OWN, Rubric, load_rubric, rubric_of_function
 
-RubricLike = Rubric | str | os.PathLike[str]
+RubricLike = Rubric | str | os.PathLike[str] | Callable[[Record], float]
 
 
 class Judge:
@@ -36,6 +37,9 @@ class Judge:
         server: str | None = None,
         concurrency: int = 8,
         cluster: str | None = None,
+        profile: str | os.PathLike[str] | None = None,
+        context_size: int = CONTEXT_TOKENS,
+        api: Literal["completions", "chat", "ollama"] | None = None,
     ) -> None:
         options = JudgeOptions(
             model=model,
@@ -50,8 +54,12 @@ class Judge:
             server=server,
             concurrency=concurrency,
             cluster=cluster,
+            profile=profile,
+            context_size=context_size,
+            api=api,
         )
         self._grader = Grader(options)
+        self._grader.find_model()
 
     def __enter__(self) -> Self:
         return self
@@ -92,9 +100,13 @@ class Judge:
         grades' worth of work is done on those not yet yielded.
         """
         require_count("samples", samples)
-        listed = [rubrics] if isinstance(rubrics, Rubric | str | os.PathLike) else rubrics
+        listed = (
+            [rubrics]
+            if isinstance(rubrics, Rubric | str | os.PathLike) or callable(rubrics)
+            else rubrics
+        )
         loaded = [_load(rubric) for rubric in listed]
-        self._grader.require_rubric(loaded)
+        self._grader.require_rubric(loaded, pairwise=pairwise)
         assignments = ((record, loaded) for record in records)
         return self._grader.grade(
             assignments, samples=samples, pairwise=pairwise, cache=cache, progress=progress
@@ -104,4 +116,6 @@ class Judge:
 def _load(rubric: RubricLike) -> Rubric | None:
     if isinstance(rubric, Rubric):
         return rubric
+    if callable(rubric):
+        return rubric_of_function(rubric)
     return None if rubric == OWN else load_rubric(rubric)

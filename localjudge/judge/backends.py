@@ -1,46 +1,28 @@
 """Where a judge's model runs: in this process, on a server, or on a Dask cluster."""
 
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
-
 from localjudge import models
 from localjudge.engine import Engine, Options, Sampling
 from localjudge.errors import InputError
+from localjudge.judge.backend import Backend
 from localjudge.judge.loading import load_engine
 from localjudge.judge.options import JudgeOptions
 from localjudge.prompts.wrapper import MISTRAL, Wrapper, wrapper_from_template
 from localjudge.system.network import require_loopback
-
-ModelName = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Backend:
-    """A model, and the way to open an engine for it."""
-
-    model: str
-    """Its sha256, or a server's name for it."""
-    name: str
-    wrapper: Wrapper
-    open: Callable[[Sampling], Engine]
-    notice: str | None = None
-    max_tokens: int | None = None
-    local: tuple[models.Model, Options] | None = None
-    """Set if it runs in this process."""
 
 
 def choose_backend(judge: JudgeOptions) -> Backend:
     """Find the model that the options name, and say how to open an engine for it."""
     model, server, cluster, offline = judge.model, judge.server, judge.cluster, judge.offline
     gpu_layers = -1 if judge.gpu_layers == "all" else judge.gpu_layers
-    options = Options(judge.threads, gpu_layers, judge.kernel)
+    options = Options(judge.threads, gpu_layers, judge.kernel, judge.context_size)
     if server and cluster:
         raise InputError("Give a server or a cluster, not both.")
     if offline and (address := server or cluster):
         require_loopback(address)
     if server:
-        return _server(server, model, judge.concurrency)
+        from localjudge.judge.server_backend import server_backend
+
+        return server_backend(server, judge)
     if options.gpu_layers and not cluster:
         from localjudge.engine.llama import require_gpu
 
@@ -76,16 +58,3 @@ def wrapper_of(model: models.Model) -> Wrapper:
     if model.is_prometheus or not facts.chat_template:
         return MISTRAL
     return wrapper_from_template(facts.chat_template, facts.bos_text, facts.eos_text)
-
-
-def _server(url: str, model: ModelName | None, concurrency: int) -> Backend:
-    from localjudge.engine.endpoint import Endpoint
-    from localjudge.engine.server import ServerEngine, served_model
-
-    name = served_model(Endpoint(url), None if model is None else str(model))
-    return Backend(
-        model=name,
-        name=f"{name}, on a server",
-        wrapper=MISTRAL,
-        open=lambda sampling: ServerEngine(Endpoint(url), name, sampling, concurrency),
-    )

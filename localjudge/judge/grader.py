@@ -3,16 +3,19 @@
 import copy
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 from localjudge import prompts
-from localjudge.engine import CONTEXT_TOKENS, Sampling
+from localjudge.engine import Sampling
 from localjudge.errors import InputError
+from localjudge.judge.backend import Backend
 from localjudge.judge.backends import choose_backend
 from localjudge.judge.estimate import WorkEstimate, estimate_work
 from localjudge.judge.identity import Identity
 from localjudge.judge.options import JudgeOptions
 from localjudge.judge.shared_engine import SharedEngine
+from localjudge.judge.shortcuts import grade_without_model
 from localjudge.judge.speeds import Speed
 from localjudge.judge.streaming import SampleCache, Stream
 from localjudge.judge.tasks import KnownScores, Task, tasks_for, with_known_score
@@ -24,23 +27,34 @@ Assignment = tuple[Record, Sequence[Rubric | None]]
 
 
 class Grader:
-    """A judge's identity and its model, which is loaded when first needed."""
+    """A judge. Its model is looked up, and later loaded, only when it is needed."""
 
     def __init__(self, options: JudgeOptions) -> None:
-        backend = self.backend = choose_backend(options)
+        self._options = options
+        self.context_size = options.context_size
+        self._engine = SharedEngine(lambda: self.backend.open(self.identity.sampling))
+
+    @cached_property
+    def backend(self) -> Backend:
+        return choose_backend(self._options)
+
+    @cached_property
+    def identity(self) -> Identity:
+        options, backend = self._options, self.backend
         max_tokens = options.max_tokens or backend.max_tokens or Sampling.max_tokens
-        sampling = Sampling(max_tokens, float(options.temperature))
-        self.identity = Identity(
+        return Identity(
             model=backend.model,
             wrapper=backend.wrapper,
             template=prompts.checked_template(options.template),
-            sampling=sampling,
+            sampling=Sampling(max_tokens, float(options.temperature)),
             seed=options.seed,
             name=backend.name,
             notice=backend.notice,
         )
-        self.context_size = CONTEXT_TOKENS
-        self._engine = SharedEngine(lambda: backend.open(sampling))
+
+    def find_model(self) -> Identity:
+        """Download and hash the model now, rather than when it is first needed."""
+        return self.identity
 
     def __enter__(self) -> Self:
         return self
@@ -82,14 +96,20 @@ class Grader:
         tasks = self._tasks(assignments, samples, pairwise, known or {})
         return estimate_work(tasks, cache, model, options, self.identity.sampling)
 
-    def require_rubric(self, rubrics: Sequence[Rubric | None]) -> None:
-        """Raise InputError if no rubric was given, and the prompt needs one."""
-        if IN_TEMPLATE in rubrics and prompts.uses_rubric(self.identity.template):
+    def require_rubric(self, rubrics: Sequence[Rubric | None], *, pairwise: bool = False) -> None:
+        """Raise InputError if this judge cannot be asked one of these. It needs no model."""
+        template = prompts.checked_template(self._options.template)
+        if IN_TEMPLATE in rubrics and prompts.uses_rubric(template):
             raise InputError("Give a rubric. Only a template that has its own can do without.")
+        for rubric in filter(None, rubrics if pairwise else ()):
+            if rubric.check or rubric.judges == "context":
+                raise InputError(f"'{rubric.name}' cannot choose between two responses.")
 
     def with_template(self, template: str | None) -> Self:
         """Return a grader with another prompt, on the same loaded model."""
+        self.find_model()
         other = copy.copy(self)
+        other._options = replace(self._options, template=template)
         other.identity = replace(self.identity, template=prompts.checked_template(template))
         return other
 
@@ -108,5 +128,12 @@ class Grader:
         self, assignments: Iterable[Assignment], samples: int, pairwise: bool, known: KnownScores
     ) -> Iterator[Task]:
         for record, rubrics in assignments:
-            for task in tasks_for(record, rubrics, self.identity, samples, pairwise):
-                yield with_known_score(task, known)
+            for_model = []
+            for rubric in rubrics:
+                if grade := grade_without_model(record, rubric, pairwise=pairwise):
+                    yield Task(record, grade.rubric, pairwise, ready=grade)
+                else:
+                    for_model.append(rubric)
+            if for_model:
+                for task in tasks_for(record, for_model, self.identity, samples, pairwise):
+                    yield with_known_score(task, known)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from localjudge import models, prompts
+from localjudge.engine import CONTEXT_TOKENS
 from localjudge.errors import InputError
 
 
@@ -25,9 +26,13 @@ class JudgeOptions:
     server: str | None = None
     concurrency: int = 8
     cluster: str | None = None
+    profile: str | os.PathLike[str] | None = None
+    context_size: int = CONTEXT_TOKENS
+    api: Literal["completions", "chat", "ollama"] | None = None
+    """None means whichever suits the server."""
 
     def __post_init__(self) -> None:
-        for name in ("max_tokens", "threads", "concurrency"):
+        for name in ("max_tokens", "threads", "concurrency", "context_size"):
             require_count(name, getattr(self, name))
         prompts.checked_template(self.template)
         if not (math.isfinite(self.temperature) and self.temperature >= 0):

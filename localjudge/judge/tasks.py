@@ -80,9 +80,6 @@ def tasks_for(
             yield Task(record, name, pairwise, missing="own_rubric")
         elif missing := prompts.missing_field(record, rubric, pairwise=pairwise):
             yield Task(record, name, pairwise, missing=missing)
-        elif pairwise and record.response == record.response_b:
-            tie = Grade(record=record, rubric=name, status="ok", winner="inconclusive", reused=True)
-            yield Task(record, name, pairwise, ready=tie)
         else:
             task = Task(record, name, pairwise)
             try:

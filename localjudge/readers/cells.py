@@ -12,7 +12,7 @@ from localjudge.errors import InputError
 from localjudge.readers import json_text
 from localjudge.readers.limits import MAX_FIELD, MAX_NESTING
 from localjudge.readers.rows import BROKEN_CHARACTER, BadRowError, is_blank
-from localjudge.rubrics import OWN, SCORES, Rubric, parse_formatted, parse_rubric
+from localjudge.rubrics import OWN, SCORES, Rubric, is_five_point, parse_formatted, parse_rubric
 
 _STRING = r"""(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
 _ITEM = rf"(?:np\.str_\({_STRING}\)|{_STRING}|None|nan|\.\.\.)"
@@ -106,7 +106,12 @@ def rubric_of(value: Any) -> Rubric | None:
         if isinstance(table, dict) and "scores" not in table:
             scores = {score: table.get(f"score{score}_description") for score in SCORES}
             table = {"criteria": table.get("criteria"), "scores": scores}
-        return parse_rubric(OWN, table)
+        if not isinstance(table, dict) or "check" in table:  # a record must not bring a check
+            raise InputError
+        rubric = parse_rubric(OWN, table)
+        if not is_five_point(rubric):
+            raise InputError
+        return rubric
     except InputError as error:
         # The parser's own message may quote the cell.
         raise BadRowError(

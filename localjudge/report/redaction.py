@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from localjudge.records import Grade, Record, metadata_at
+from localjudge.records import Grade, Record
 from localjudge.store.database import Store
 from localjudge.store.datasets import require_metadata
 from localjudge.store.keyed_hashes import KeyedHash
 from localjudge.store.runs import RubricRun
+from localjudge.system.nested import value_at
 
 
 def redactor(
@@ -23,7 +24,7 @@ def redactor(
             id=keyed.alias(grade.record.id),
             instruction="",
             response="",
-            metadata={name: metadata_at(grade.record.metadata, name) for name in keep},
+            metadata={name: value_at(grade.record.metadata, name) for name in keep},
         )
         samples = tuple(replace(sample, feedback="") for sample in grade.samples)
         return replace(grade, record=record, samples=samples, prompt_hashes=())

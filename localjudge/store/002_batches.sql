@@ -55,6 +55,9 @@ select *, null,
 from first_grades;
 drop table first_grades;
 
+-- It changes no grade, so it is no part of a rubric's hash, and may differ from run to run.
+alter table run_rubrics add column pass_at numeric;
+
 -- Gates.
 
 alter table runs add column gate_outcome text; -- 'passed', 'failed' or 'undecided'; null if ungated

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from localjudge.errors import InputError
-from localjudge.records import Record, metadata_at
+from localjudge.records import Record
 from localjudge.rubrics import OWN, parse_rubric
 from localjudge.store.database import PAGE_ROWS, Store, to_json
 from localjudge.system.escaping import list_names, one_line
+from localjudge.system.nested import value_at
 
 IN_REVISION = """
     records.dataset_id = :dataset and added_in <= :revision
@@ -150,7 +151,7 @@ def add_sql_functions(store: Store) -> None:
 
 
 def _metadata_value(metadata: str | None, name: str) -> str | None:
-    value = metadata_at(json.loads(metadata or "{}"), name)
+    value = value_at(json.loads(metadata or "{}"), name)
     return value if value is None or isinstance(value, str) else to_json(value)
 
 

@@ -78,6 +78,7 @@ def grade(options: GradeOptions, on_stop: Callable[[Summary], None] = lambda _: 
         open_store(db, create=bool(file), deadline=deadline) as store,
         Grader(options.judge) as grader,
     ):
+        grader.find_model()
         with store.transaction():  # a wrong option leaves the import undone
             job = prepare(store, options, choices, grader)
         return _run(store, options, job, grader, on_stop)

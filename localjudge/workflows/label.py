@@ -12,7 +12,7 @@ from localjudge.readers import Source, read_rows
 from localjudge.readers.cells import structure_in, text_of
 from localjudge.readers.names import key_of
 from localjudge.readers.rows import BadRowError, is_blank
-from localjudge.records import Record, metadata_at, record_hashes
+from localjudge.records import Record, record_hashes
 from localjudge.rubrics import Rubric
 from localjudge.stats.votes import consensus
 from localjudge.store.database import Store
@@ -34,6 +34,7 @@ from localjudge.store.labels import (
 )
 from localjudge.store.opening import open_store
 from localjudge.store.runs import RubricChoice, latest_rubric_runs, rubric_id
+from localjudge.system.nested import value_at
 from localjudge.workflows.rubric_choice import load_choice
 
 SIDES = ("A", "B", "tie")
@@ -137,7 +138,7 @@ class _Labelling:
             (
                 f"record {row['position']}",
                 subject_of(row, self.choice),
-                metadata_at(record_of(row).metadata, column),
+                value_at(record_of(row).metadata, column),
             )
             for row in rows
         )

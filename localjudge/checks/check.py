@@ -1,0 +1,79 @@
+"""A check, and how one is made from a rubric file's settings or from a user's function."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import UnionType
+from typing import TYPE_CHECKING, Any, get_args, get_origin
+
+from localjudge.errors import InputError
+from localjudge.scale import PASS_FAIL, SHARE, Scale
+
+if TYPE_CHECKING:
+    from localjudge.records import Record
+
+Scorer = Callable[["Record"], float]
+"""Returns a record's score; True and False are 1 and 0. It may raise MissingValueError."""
+
+
+class CheckFailedError(Exception):
+    """A check could not score a record. The message never quotes the record."""
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What each kind of check builds from its settings."""
+
+    score: Scorer
+    scale: Scale = PASS_FAIL
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    kind: str
+    settings: Mapping[str, Any] = field(hash=False)
+    scoring: Scoring = field(compare=False)
+    description: str = field(compare=False)
+
+
+def make_check(kind: str, build: Callable[..., Scoring], settings: Mapping[str, Any]) -> Check:
+    """Check the settings against the parameters of `build`, and call it."""
+    parameters = inspect.signature(build).parameters
+    for name, value in settings.items():
+        if name not in parameters:
+            known = ", ".join(parameters) or "nothing"
+            raise InputError(f"unknown key '{name}' (the check '{kind}' takes {known})")
+        if type(value) not in _types_in(parameters[name].annotation):
+            raise InputError(f"'{name}' cannot be {type(value).__name__}")
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in settings:
+            raise InputError(f"the check '{kind}' needs '{name}'")
+    description = str(inspect.getdoc(build)).partition("\n")[0]
+    return Check(kind=kind, settings=settings, scoring=build(**settings), description=description)
+
+
+def check_of_function(function: Callable[["Record"], float]) -> Check:
+    """Wrap a function that returns True or False, or a share from 0 to 1."""
+    name = getattr(function, "__name__", type(function).__name__)
+
+    def score(record: "Record") -> float:
+        try:
+            result = function(record)
+        except Exception as error:  # a failure is data, and its message might quote the record
+            raise CheckFailedError(f"{name} raised {type(error).__name__}") from error
+        if not hasattr(result, "__float__") or float(result) not in SHARE:
+            raise CheckFailedError(f"{name} gave neither True, False nor a number from 0 to 1")
+        return float(result)
+
+    returns = getattr(function, "__annotations__", {}).get("return")
+    return Check(
+        kind="function",
+        settings={"name": name},
+        scoring=Scoring(score, PASS_FAIL if returns in (bool, "bool") else SHARE),
+        description=inspect.getdoc(function) or f"The function {name}.",
+    )
+
+
+def _types_in(annotation: Any) -> list[type]:
+    choices = get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
+    return [get_origin(choice) or choice for choice in choices]

@@ -1,0 +1,31 @@
+"""Grades that need no model: checks, an empty retrieval, and a pair of equal responses."""
+
+from functools import partial
+
+from localjudge.checks import CheckFailedError
+from localjudge.errors import MissingValueError
+from localjudge.records import Grade, Record, has_context, has_reference
+from localjudge.rubrics import OWN, Rubric
+
+
+def grade_without_model(record: Record, rubric: Rubric | None, *, pairwise: bool) -> Grade | None:
+    """Return the grade if it is plain without asking the judge. No rubric means the record's."""
+    grade = partial(Grade, record=record, rubric=rubric.name if rubric else OWN)
+    if pairwise:
+        is_tie = record.response == record.response_b and (rubric or record.own_rubric)
+        return grade(status="ok", winner="inconclusive", reused=True) if is_tie else None
+    if rubric and rubric.check:
+        try:
+            score = float(rubric.check.scoring.score(record))
+        except MissingValueError as error:
+            return grade(status="missing_field", reason=f"the record has no {error.name}")
+        except CheckFailedError as error:
+            return grade(status="failed", reason=str(error))
+        return grade(status="ok", score=int(score) if score.is_integer() else score)
+    if not (rubric and rubric.judges == "context"):
+        return None
+    found_nothing = record.context is not None and not has_context(record)
+    # A record with no reference is left out whatever was found: counting only misses would bias.
+    if found_nothing and (rubric.reference != "required" or has_reference(record)):
+        return grade(status="ok", score=rubric.scale.lowest, reused=True)
+    return None
