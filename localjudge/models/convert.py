@@ -1,4 +1,4 @@
-"""Make a Q8_0 GGUF of the smoke model's bfloat16 checkpoint, without torch."""
+"""Make a Q8_0 GGUF of a SmolLM2 checkpoint in bfloat16, without torch."""
 
 import json
 from collections.abc import Iterator, Mapping
