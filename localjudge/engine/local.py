@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.engine import Answer, Options, Request, Sampling, Ticket, TooLong, kernel, llama
-from localjudge.engine.generation import Generation, longest_prompt
+from localjudge.engine.generation import Generation, prompt_of
 from localjudge.engine.kernel.session import Session
 from localjudge.engine.memory import MemoryPlan, plan_memory
 from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence, Span, Step
@@ -49,7 +49,7 @@ def memory_for(path: Path, options: Options, bytes_per_token: int) -> MemoryPlan
     """Return the memory that an engine would take now, or raise if too little is free."""
     # What is offloaded takes the GPU's memory, and llama.cpp says so if that runs out.
     weights = 0 if options.gpu_layers else path.stat().st_size
-    return plan_memory(weights, bytes_per_token, machine.available_memory())
+    return plan_memory(weights, bytes_per_token, machine.available_memory(), options.context_size)
 
 
 class LocalEngine:
@@ -63,6 +63,7 @@ class LocalEngine:
     ) -> None:
         """`check_weights` is called before any logits are used, and raises if they must not be."""
         self._sampling, self._check_weights = sampling, check_weights
+        self._context_size = options.context_size
         threads = options.threads or machine.usable_cores()
         selection = kernel.select(wanted=options.kernel, on_gpu=bool(options.gpu_layers))
         self._settings = {
@@ -102,12 +103,14 @@ class LocalEngine:
         return len(self._jobs) < self.scheduler.limits.slots + 8
 
     def submit(self, request: Request) -> Ticket:
-        prompt = self._tokenizer.tokenize_within(request.segments, longest_prompt(self._sampling))
+        prompt = prompt_of(request, self._tokenizer, self._sampling, self._context_size)
         if isinstance(prompt, TooLong):
             return Ticket(prompt)
-        generation = Generation(request, prompt, self._tokenizer, self._sampling)
+        generation = Generation(
+            request, prompt, self._tokenizer, self._sampling, self._context_size
+        )
         expected_output = min(round(self._usual_output), generation.max_tokens)
-        sequence = Sequence(generation.tokens, len(prompt) + expected_output)
+        sequence = Sequence(generation.tokens, len(generation.tokens) + expected_output)
         self._jobs[sequence] = job = _Job(Ticket(), generation)
         self.scheduler.add(sequence)
         return job.ticket

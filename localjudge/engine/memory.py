@@ -18,14 +18,16 @@ class MemoryPlan:
     total_bytes: int
 
 
-def plan_memory(weight_bytes: int, bytes_per_token: int, available: int) -> MemoryPlan:
+def plan_memory(
+    weight_bytes: int, bytes_per_token: int, available: int, context_size: int = CONTEXT_TOKENS
+) -> MemoryPlan:
     """Size the cache: one full context, and then up to half of the memory that is left."""
-    least = weight_bytes + _OVERHEAD + CONTEXT_TOKENS * bytes_per_token
+    least = weight_bytes + _OVERHEAD + context_size * bytes_per_token
     if least > available:
         raise LocalJudgeError(
             f"This model needs {format_size(least)} of memory, and {format_size(available)} is "
             "free. Close other programs. The 4-bit judge, --model prometheus-7b-q4, needs 6 GB."
         )
     affordable = (available - least) // 2 // max(bytes_per_token, 1)
-    extra = min(_MAX_CACHE_TOKENS - CONTEXT_TOKENS, affordable) // 1024 * 1024
-    return MemoryPlan(CONTEXT_TOKENS + extra, least + extra * bytes_per_token)
+    extra = min(max(_MAX_CACHE_TOKENS - context_size, 0), affordable) // 1024 * 1024
+    return MemoryPlan(context_size + extra, least + extra * bytes_per_token)

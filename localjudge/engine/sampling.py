@@ -1,6 +1,6 @@
 """Logits in, a token out, as vLLM does it: repetition penalty, temperature, top-p."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,11 @@ class Sampler:
         if allowed is None:
             return self._choose_index(scores)
         return allowed[self._choose_index(scores[list(allowed)])]
+
+    def choose_answer(self, probabilities: Mapping[str, float]) -> str:
+        """Draw an answer by its probability. No penalty: a prompt names the answers it allows."""
+        scores = np.log(np.maximum(list(probabilities.values()), 1e-300)).astype(np.float32)
+        return list(probabilities)[self._choose_index(scores)]
 
     def _choose_index(self, scores: Floats) -> int:
         if self._settings.temperature < 1e-5:

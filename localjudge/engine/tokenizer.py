@@ -46,6 +46,7 @@ class Tokenizer:
         self._eager_marker = _any_of([text for text in markers if markers[text].matches_in_text])
         self._token_of = {piece: token for token, piece in enumerate(vocabulary.pieces)}
         self._bare: dict[tuple[str, ...], dict[int, str]] = {}
+        self._forcings: dict[tuple[str, ...], tuple[list[int], dict[int, str]]] = {}
         self._longest_token = max(map(len, (*vocabulary.pieces, *markers)))
         # llama.cpp drops a byte that has no token.
         single_bytes = (bytes([byte]) for byte in range(256))
@@ -87,8 +88,8 @@ class Tokenizer:
         """Return the tokens that spell an answer: alone, padded, or as the NUL in `like`."""
         key = tuple(answers)
         if key not in self._bare:
-            legal = {answer.encode(): answer for answer in answers}
-            self._bare[key] = {
+            legal = {answer.encode().upper(): answer for answer in answers}
+            self._bare[key] = self._first_tokens(answers) | {
                 token: legal[core]
                 for token, piece in enumerate(self.vocabulary.pieces)
                 if (core := piece.strip(_PADDING).upper()) in legal
@@ -102,9 +103,15 @@ class Tokenizer:
 
     def forcing(self, marker: str, answers: Sequence[str]) -> tuple[list[int], dict[int, str]]:
         """Return the tokens to append for `marker`, and the answer tokens that may follow."""
-        # A word goes in front, because tokenizers treat the start of a text specially.
-        lead = self._plain("x")
-        endings = [self._plain("x" + marker + answer)[len(lead) :] for answer in answers]
+        key = (marker, *answers)
+        if key not in self._forcings:
+            self._forcings[key] = self._find_forcing(marker, answers)
+        return self._forcings[key]
+
+    def _find_forcing(
+        self, marker: str, answers: Sequence[str]
+    ) -> tuple[list[int], dict[int, str]]:
+        endings = [self._continuation(marker + answer) for answer in answers]
         shared = min(common_prefix(endings[0], other) for other in endings[1:])
         choices = {
             ending[shared]: answer
@@ -114,6 +121,29 @@ class Tokenizer:
         if len(choices) < len(answers):
             raise LocalJudgeError("This model's tokenizer cannot tell the judge's answers apart.")
         return endings[0][:shared], self.spellings(answers) | choices
+
+    def _first_tokens(self, answers: Sequence[str]) -> dict[int, str]:
+        """Return the tokens that begin one answer and no other, for answers that are words."""
+        found = {}
+        for answer in (answer for answer in answers if len(answer) > 1):
+            for form in (answer, answer.lower(), answer.upper(), answer.capitalize()):
+                for tokens in map(self._continuation, (form, " " + form)):
+                    token = next(filter(self._core, tokens), None)
+                    if token is not None and self._begun_by(token, answers) == [answer]:
+                        found[token] = answer
+        return found
+
+    def _begun_by(self, token: int, answers: Sequence[str]) -> list[str]:
+        core = self._core(token)
+        return [answer for answer in answers if answer.encode().upper().startswith(core)]
+
+    def _core(self, token: int) -> bytes:
+        return self.vocabulary.pieces[token].strip(_PADDING).upper()
+
+    def _continuation(self, text: str) -> list[int]:
+        """Return a text's tokens when it follows other text: tokenizers treat a start specially."""
+        lead = "x" if text[:1].isspace() else "x\n"  # which must not merge with the text
+        return self._plain(lead + text)[len(self._plain(lead)) :]
 
     def _parts(self, segments: Sequence[Segment]) -> Iterator[str | Marker]:
         for segment in segments:

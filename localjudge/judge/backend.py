@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from localjudge import models
-from localjudge.engine import Engine, Options, Sampling
+from localjudge.engine import CONTEXT_TOKENS, Engine, Options, Sampling
 from localjudge.prompts.wrapper import Wrapper
 
 
@@ -19,5 +19,7 @@ class Backend:
     open: Callable[[Sampling], Engine]
     notice: str | None = None
     max_tokens: int | None = None
+    context_size: int = CONTEXT_TOKENS
+    """The window in force: the one asked for, or the model's own if that is smaller."""
     local: tuple[models.Model, Options] | None = None
     """Set if it runs in this process."""

@@ -48,6 +48,7 @@ def choose_backend(judge: JudgeOptions) -> Backend:
         open=open_on_workers if cluster else open_here,
         notice=found.notice,
         max_tokens=found.max_tokens,
+        context_size=options.context_size,
         local=None if cluster else (found, options),
     )
 

@@ -36,7 +36,7 @@ def estimate_work(
 ) -> WorkEstimate:
     """Tokenise each prompt that would be sent to the model, and add up the counts."""
     from localjudge.engine import llama, local  # slow to import
-    from localjudge.engine.generation import longest_prompt
+    from localjudge.engine.generation import prompt_of
     from localjudge.engine.scheduler import common_prefix
     from localjudge.engine.tokenizer import Tokenizer
 
@@ -45,7 +45,7 @@ def estimate_work(
     with closing(llama.Model(model.path, vocabulary_only=True)) as loaded:
         tokenizer = Tokenizer(loaded.vocabulary)
         for request in _new_requests(tasks, cache):
-            tokens = tokenizer.tokenize_within(request.segments, longest_prompt(sampling))
+            tokens = prompt_of(request, tokenizer, sampling, options.context_size)
             if isinstance(tokens, TooLong):
                 too_long += 1
                 continue
