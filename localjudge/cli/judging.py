@@ -50,8 +50,15 @@ judge_options = options(
     click.option(
         "--model", metavar="MODEL", help=f"A name, or a GGUF.  [default: {models.DEFAULT}]"
     ),
-    click.option("--max-tokens", type=COUNT, metavar="N", help="Of feedback.  [default: 1024]"),
-    click.option("--temperature", type=float, default=1.0, show_default=True, help="0 is greedy."),
+    click.option(
+        "--max-tokens",
+        type=COUNT,
+        metavar="N",
+        help="Of feedback.  [default: 1024, or the profile's]",
+    ),
+    click.option(
+        "--temperature", type=float, help="0 is greedy.  [default: 1.0, or the profile's]"
+    ),
     click.option(
         "--seed", metavar="N", default=0, show_default=True, help="Another seed is another judge."
     ),
@@ -72,7 +79,9 @@ judge_options = options(
         "--template", metavar="FILE", callback=_template, help="A jinja2 prompt of your own."
     ),
     click.option(
-        "--profile", metavar="NAME or FILE", help="How to ask the judge.  [default: prometheus]"
+        "--profile",
+        metavar="NAME or FILE",
+        help="How to ask: prometheus (the default), general, quick, or a TOML file.",
     ),
     click.option(
         "--context-size",

@@ -67,7 +67,8 @@ def report_command(**settings: Any) -> None:
     "-r", "--rubric", metavar="RUBRIC", help="The rubric of the prompt, or the only grade to show."
 )
 @click.option("--pairwise", is_flag=True, help="The prompt that compares the two responses.")
-@click.option("--model", metavar="MODEL", help="Use this model's chat wrapper, not Prometheus's.")
+@click.option("--model", metavar="MODEL", help="Use this model's chat wrapper, not the run's.")
+@click.option("--profile", metavar="NAME or FILE", help="Use this profile, not the run's.")
 @options(db_option, output_options)
 def show_command(
     record_id: str,
@@ -76,6 +77,7 @@ def show_command(
     rubric: str | None,
     pairwise: bool,
     model: str | None,
+    profile: str | None,
     db: Path,
 ) -> None:
     """One record and its grades, or its prompt.
@@ -86,7 +88,9 @@ def show_command(
     localjudge show 007 --prompt -r correctness
     """
     if prompt:
-        text = show_prompt(db, record_id, dataset, rubric, model=model, pairwise=pairwise)
+        text = show_prompt(
+            db, record_id, dataset, rubric, model=model, pairwise=pairwise, profile=profile
+        )
         emit({"prompt": text}, text, exact=True)
         return
     shown = show_record(db, record_id, dataset, rubric)

@@ -38,7 +38,7 @@ ABSOLUTE_PROMPT_WO_REF = _format_string(pairwise=False, reference=False)
 RELATIVE_PROMPT = _format_string(pairwise=True, reference=True)
 RELATIVE_PROMPT_WO_REF = _format_string(pairwise=True, reference=False)
 SCORE_RUBRIC_TEMPLATE = prompts.formatted_rubric(
-    "{criteria}", [f"{{score{n}_description}}" for n in SCORES]
+    "{criteria}", [f"{{score{n}_description}}" for n in SCORES], SCORES
 )
 
 Params = Mapping[str, Any] | None

@@ -13,12 +13,17 @@ from localjudge.rubrics import IN_TEMPLATE, OWN, Rubric, load_rubric, rubric_of_
 
 RubricLike = Rubric | str | os.PathLike[str] | Callable[[Record], float]
 
+# The released default is 1.0. This very object, and no other 1.0, means that none was given.
+_PROFILE_TEMPERATURE = float("1")
+
 
 class Judge:
     """Grades records, on this machine unless given a `server` or a `cluster`.
 
     `model` is a name from `localjudge models list`, pulled now if need be, or a GGUF's path. It is
     Prometheus 2 7B by default. `template` is the jinja2 source of a prompt of your own.
+    `profile` is "prometheus", "general", "quick" or a TOML file: how to ask the model. It sets
+    `temperature` and `max_tokens` unless they are given.
     The weights are loaded when first needed, and freed by `close` or the end of a `with` block.
     """
 
@@ -27,7 +32,7 @@ class Judge:
         model: str | os.PathLike[str] | None = None,
         *,
         max_tokens: int | None = None,
-        temperature: float = 1.0,
+        temperature: float | None = _PROFILE_TEMPERATURE,
         seed: int = 0,
         threads: int | None = None,
         gpu_layers: int | Literal["all"] = 0,
@@ -44,7 +49,7 @@ class Judge:
         options = JudgeOptions(
             model=model,
             max_tokens=max_tokens,
-            temperature=temperature,
+            temperature=None if temperature is _PROFILE_TEMPERATURE else temperature,
             seed=seed,
             threads=threads,
             gpu_layers=gpu_layers,

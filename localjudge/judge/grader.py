@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Self
 
 from localjudge import prompts
-from localjudge.engine import Sampling
 from localjudge.errors import InputError
 from localjudge.judge.backend import Backend
 from localjudge.judge.backends import choose_backend
@@ -19,6 +18,7 @@ from localjudge.judge.shortcuts import grade_without_model
 from localjudge.judge.speeds import Speed
 from localjudge.judge.streaming import SampleCache, Stream
 from localjudge.judge.tasks import KnownScores, Task, tasks_for, with_known_score
+from localjudge.prompts.levels import require_scale
 from localjudge.records import Grade, Record
 from localjudge.rubrics import IN_TEMPLATE, Rubric
 
@@ -41,16 +41,22 @@ class Grader:
     @cached_property
     def identity(self) -> Identity:
         options, backend = self._options, self.backend
-        max_tokens = options.max_tokens or backend.max_tokens or Sampling.max_tokens
         return Identity(
             model=backend.model,
             wrapper=backend.wrapper,
             template=prompts.checked_template(options.template),
-            sampling=Sampling(max_tokens, float(options.temperature)),
+            profile=options.loaded_profile,
+            sampling=options.sampling(backend.max_tokens),
             seed=options.seed,
             name=backend.name,
             notice=backend.notice,
         )
+
+    @property
+    def reads_metadata(self) -> bool:
+        """Whether a record's metadata could change one of its prompts. It needs no model."""
+        templates = (self._options.template_for(pairwise=pairwise) for pairwise in (False, True))
+        return any(map(prompts.uses_metadata, templates))
 
     def find_model(self) -> Identity:
         """Download and hash the model now, rather than when it is first needed."""
@@ -98,12 +104,14 @@ class Grader:
 
     def require_rubric(self, rubrics: Sequence[Rubric | None], *, pairwise: bool = False) -> None:
         """Raise InputError if this judge cannot be asked one of these. It needs no model."""
-        template = prompts.checked_template(self._options.template)
+        template = self._options.template_for(pairwise=pairwise)
         if IN_TEMPLATE in rubrics and prompts.uses_rubric(template):
             raise InputError("Give a rubric. Only a template that has its own can do without.")
-        for rubric in filter(None, rubrics if pairwise else ()):
-            if rubric.check or rubric.judges == "context":
+        for rubric in filter(None, rubrics):
+            if pairwise and (rubric.check or rubric.judges == "context"):
                 raise InputError(f"'{rubric.name}' cannot choose between two responses.")
+            if not (pairwise or rubric.check):  # a pair is asked by its criteria alone
+                require_scale(rubric, self._options.loaded_profile)
 
     def with_template(self, template: str | None) -> Self:
         """Return a grader with another prompt, on the same loaded model."""

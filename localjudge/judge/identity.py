@@ -1,11 +1,13 @@
 """What makes a judge the same judge, and a sample the same sample."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 from localjudge.engine import Sampling
 from localjudge.hashing import hash_text, hash_value
+from localjudge.prompts.profile import PROMETHEUS, TEMPLATE, Profile
 from localjudge.prompts.wording import changed_wording
 from localjudge.prompts.wrapper import Wrapper
 
@@ -18,6 +20,8 @@ class Identity:
     """The file's sha256, or a server's name for it."""
     wrapper: Wrapper
     template: str
+    """A user's, in place of the profile's templates, or else TEMPLATE."""
+    profile: Profile = PROMETHEUS
     sampling: Sampling
     seed: int
     name: str
@@ -32,7 +36,10 @@ class Identity:
             "wrapper": asdict(self.wrapper),
             "template": self.template,
         }
-        if wording := changed_wording(self.template):
+        if self.profile != PROMETHEUS:  # whose judges were first hashed with no profile
+            settings["profile"] = self.profile.settings
+            settings["template"] = None if self.template == TEMPLATE else self.template
+        if wording := changed_wording(self.template, self.profile):
             settings["wording"] = wording
         return settings
 
@@ -42,6 +49,12 @@ class Identity:
 
     def sample_key(self, prompt_hash: str, number: int) -> str:
         return f"{self.hash}:{prompt_hash}:{number}"
+
+
+def stored_format(settings: Mapping[str, Any]) -> tuple[Wrapper, str, Profile]:
+    """Return the wrapper, the template and the profile that `Identity.settings` holds."""
+    profile = Profile(**settings["profile"]) if "profile" in settings else PROMETHEUS
+    return Wrapper(**settings["wrapper"]), settings["template"] or TEMPLATE, profile
 
 
 def split_sample_key(key: str) -> tuple[str, int]:

@@ -3,11 +3,14 @@
 import math
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from localjudge import models, prompts
-from localjudge.engine import CONTEXT_TOKENS
+from localjudge.engine import CONTEXT_TOKENS, Sampling
 from localjudge.errors import InputError
+from localjudge.prompts.profile import SAMPLING_KEYS, Profile
+from localjudge.prompts.profile_file import load_profile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +19,8 @@ class JudgeOptions:
 
     model: str | os.PathLike[str] | None = None
     max_tokens: int | None = None
-    temperature: float = 1.0
+    temperature: float | None = None
+    """None, as for `max_tokens`, leaves it to the profile."""
     seed: int = 0
     threads: int | None = None
     gpu_layers: int | Literal["all"] = 0
@@ -35,11 +39,32 @@ class JudgeOptions:
         for name in ("max_tokens", "threads", "concurrency", "context_size"):
             require_count(name, getattr(self, name))
         prompts.checked_template(self.template)
-        if not (math.isfinite(self.temperature) and self.temperature >= 0):
+        _ = self.loaded_profile  # a bad file is refused before anything is imported or pulled
+        if self.temperature is not None and not 0 <= self.temperature < math.inf:
             raise InputError("temperature must be 0 or more.")
         layers = self.gpu_layers
         if layers != "all" and not (isinstance(layers, int) and layers >= 0):
             raise InputError('gpu_layers must be 0 or more, or "all".')
+
+    @cached_property
+    def loaded_profile(self) -> Profile:
+        return load_profile(self.profile)
+
+    def template_for(self, *, pairwise: bool = False) -> str:
+        """Return the template that this judge fills: `template`, or else the profile's."""
+        override = prompts.checked_template(self.template)
+        return self.loaded_profile.template_for(pairwise=pairwise, override=override)
+
+    def sampling(self, model_max_tokens: int | None) -> Sampling:
+        """Return the sampling settings. Options beat the profile, which beats the model."""
+        profile = self.loaded_profile
+        chosen = {key: getattr(profile, key) for key in SAMPLING_KEYS}
+        max_tokens = chosen.pop("max_tokens") or model_max_tokens or Sampling.max_tokens
+        if self.temperature is not None:
+            chosen["temperature"] = self.temperature
+        # As floats, or 1 and 1.0 would be two judges.
+        numbers = {key: float(value) for key, value in chosen.items() if value is not None}
+        return Sampling((self.max_tokens or max_tokens) if profile.feedback else 0, **numbers)
 
     @property
     def model_to_pull(self) -> str | None:

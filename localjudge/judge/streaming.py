@@ -6,7 +6,7 @@ from typing import Protocol
 from localjudge.engine import Answer
 from localjudge.errors import LocalJudgeError
 from localjudge.judge.shared_engine import Job, SharedEngine
-from localjudge.judge.tasks import Task, sample_of
+from localjudge.judge.tasks import Task
 from localjudge.records import Grade, Sample
 
 # Duplicates wait for a sample without filling the engine, so their number needs its own limit.
@@ -81,12 +81,12 @@ class Stream:
         for key, job in list(self._jobs.items()):
             if outcome := job.ticket.outcome:
                 del self._jobs[key]
-                result = sample_of(outcome) if isinstance(outcome, Answer) else outcome
+                waiting = [task for task in self._tasks if key in task.requests]
+                result = waiting[0].sample_of(outcome) if isinstance(outcome, Answer) else outcome
                 if self._cache is not None and isinstance(result, Sample):
                     self._cache[key] = result
-                for task in self._tasks:
-                    if key in task.requests:
-                        task.results[key] = result
+                for task in waiting:
+                    task.results[key] = result
 
     def _report_progress(self) -> None:
         if not self._progress:

@@ -8,15 +8,22 @@ from statistics import fmean
 from localjudge import prompts
 from localjudge.engine import Answer, Failure, Request, Segment, TooLong
 from localjudge.errors import MissingValueError
-from localjudge.hashing import hash_text
+from localjudge.hashing import hash_text, hash_value
 from localjudge.judge.identity import Identity, sample_seed
-from localjudge.prompts.verdict import MARKER, feedback_of, find_verdict
+from localjudge.prompts.levels import points_by_answer
+from localjudge.prompts.profile import PROMETHEUS
+from localjudge.prompts.verdict import PROMETHEUS_VERDICT, feedback_of, find_verdict
 from localjudge.records import REFUSED_BY_SERVER, Grade, Record, Sample, Status, winner_of
-from localjudge.rubrics import OWN, SCORES, Rubric
+from localjudge.rubrics import OWN, Rubric
 
 Result = Sample | TooLong | Failure
 KnownScores = Mapping[tuple[str, str], float]
 """Scores that need no grading, by their rubric's name and their prompt's hash."""
+
+_NO_PROBABILITIES = (
+    "the rubric sets pass_probability, and this judge gives no probabilities: "
+    "remove that key, or run the model without a server"
+)
 
 
 @dataclass(eq=False)
@@ -33,6 +40,10 @@ class Task:
     generated: bool = False
     ready: Grade | None = None
     """Set if the grade is known without asking the judge."""
+    points: Mapping[str, str] = field(default_factory=dict)
+    """Each answer that the judge may write, and what a sample keeps for it."""
+    verdict: str = PROMETHEUS_VERDICT
+    pass_probability: float | None = None
 
     @property
     def complete(self) -> bool:
@@ -54,7 +65,7 @@ class Task:
                 return ungraded("failed", result.reason)
             samples.append(result)
         answers = [sample.answer for sample in samples]
-        return Grade(
+        grade = Grade(
             record=self.record,
             rubric=self.rubric,
             status="ok",
@@ -63,6 +74,27 @@ class Task:
             samples=tuple(samples),
             reused=not self.generated,
             prompt_hashes=tuple(self.prompt_hashes),
+        )
+        if self.pairwise or self.pass_probability is None:
+            return grade
+        if grade.probabilities is None:
+            return ungraded("failed", _NO_PROBABILITIES)
+        return replace(grade, score=int(grade.probabilities["1"] >= self.pass_probability))
+
+    def sample_of(self, answer: Answer) -> Sample:
+        """Return the judge's answer as a sample, on the rubric's own scale."""
+        probabilities = None
+        if answer.probabilities:
+            probabilities = dict.fromkeys(self.points.values(), 0.0)
+            for written, probability in answer.probabilities.items():
+                probabilities[self.points[written]] += probability
+        return Sample(
+            answer=self.points[answer.answer],
+            feedback=feedback_of(answer.text, self.verdict),
+            forced=answer.forced,
+            probabilities=probabilities,
+            prompt_tokens=answer.prompt_tokens,
+            output_tokens=answer.output_tokens,
         )
 
 
@@ -81,16 +113,10 @@ def tasks_for(
         elif missing := prompts.missing_field(record, rubric, pairwise=pairwise):
             yield Task(record, name, pairwise, missing=missing)
         else:
-            task = Task(record, name, pairwise)
             try:
-                for shown in (record, swapped(record)) if pairwise else (record,):
-                    prompt = prompts.render(
-                        shown, rubric, judge.wrapper, pairwise=pairwise, template=judge.template
-                    )
-                    _add_samples(task, prompt, judge, samples)
+                yield _task_for(record, name, rubric, judge, samples, pairwise)
             except MissingValueError as error:
-                task = Task(record, name, pairwise, missing=error.name)
-            yield task
+                yield Task(record, name, pairwise, missing=error.name)
 
 
 def with_known_score(task: Task, known: KnownScores) -> Task:
@@ -114,17 +140,6 @@ def swapped(record: Record) -> Record:
     return replace(record, response=record.response_b or "", response_b=record.response)
 
 
-def sample_of(answer: Answer) -> Sample:
-    return Sample(
-        answer=answer.answer,
-        feedback=feedback_of(answer.text),
-        forced=answer.forced,
-        probabilities=answer.probabilities,
-        prompt_tokens=answer.prompt_tokens,
-        output_tokens=answer.output_tokens,
-    )
-
-
 def _too_long_reason(result: TooLong) -> str:
     if not result.limit:
         return REFUSED_BY_SERVER
@@ -137,17 +152,55 @@ def _mean_score(answers: Sequence[str]) -> float:
     return int(mean) if mean.is_integer() else mean
 
 
+def _task_for(
+    record: Record, name: str, rubric: Rubric, judge: Identity, samples: int, pairwise: bool
+) -> Task:
+    profile = judge.profile
+    task = Task(
+        record,
+        name,
+        pairwise,
+        points=points_by_answer(rubric, profile, pairwise=pairwise),
+        verdict=profile.verdict,
+        pass_probability=rubric.pass_probability,
+    )
+    for shown in (record, swapped(record)) if pairwise else (record,):
+        prompt = prompts.render(
+            shown,
+            rubric,
+            judge.wrapper,
+            pairwise=pairwise,
+            template=judge.template,
+            profile=profile,
+        )
+        _add_samples(task, prompt, judge, samples)
+    return task
+
+
+def _hash_prompt(text: str, points: Mapping[str, str], judge: Identity) -> str:
+    """Hash a prompt with its answers: a user's template may ask two scales in the same words."""
+    as_released = judge.profile == PROMETHEUS and list(points) == list(points.values())
+    return hash_text(text) if as_released else hash_value([text, points])
+
+
 def _add_samples(task: Task, prompt: prompts.Prompt, judge: Identity, count: int) -> None:
-    answers = ("A", "B") if task.pairwise else SCORES
+    answers = tuple(task.points)
     segments = (
         Segment(prompt.opening, is_template=True),
         Segment(prompt.body, is_template=False),
         Segment(prompt.closing, is_template=True),
     )
-    prompt_hash, group = hash_text(prompt.text), hash(task.record.id)
+    prompt_hash = _hash_prompt(prompt.text, task.points, judge)
     task.prompt_hashes.append(prompt_hash)
     for number in range(count):
         key = judge.sample_key(prompt_hash, number)
         task.keys.append(key)
-        finder = partial(find_verdict, answers=answers)
-        task.requests[key] = Request(segments, sample_seed(key), answers, finder, MARKER, group)
+        task.requests[key] = Request(
+            segments=segments,
+            seed=sample_seed(key),
+            answers=answers,
+            find_verdict=partial(find_verdict, answers=answers, form=task.verdict),
+            marker=judge.profile.marker,
+            group=hash(task.record.id),
+            system=prompt.system,
+        )

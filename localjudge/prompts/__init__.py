@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from localjudge.errors import InputError
+from localjudge.prompts.levels import levels_of
+from localjudge.prompts.profile import GENERAL, PROMETHEUS, Profile, template_source
+from localjudge.prompts.profile import TEMPLATE as TEMPLATE
 from localjudge.prompts.wrapper import Wrapper
 from localjudge.records import Record, has_context, has_reference
 from localjudge.rubrics import Rubric
@@ -14,23 +16,10 @@ from localjudge.rubrics import Rubric
 if TYPE_CHECKING:
     import jinja2
 
-TEMPLATE = "prometheus-2"
-"""Names the built-in templates in a judge's identity."""
-
 _FIELD_VARIABLES = {"instruction", "response", "rubric", "criteria", "scores"}
 """Always set, so that no key of the metadata can stand in for them."""
 
-# Part of Prometheus 2's input format, like the templates.
-_SCORE_SYSTEM = (
-    "You are a fair judge assistant tasked with providing clear, objective feedback based on "
-    "specific criteria, ensuring each assessment reflects the absolute standards set for "
-    "performance."
-)
-_PAIRWISE_SYSTEM = (
-    "You are a fair judge assistant assigned to deliver insightful feedback that compares "
-    "individual performances, highlighting how each stands relative to others within the same "
-    "cohort."
-)
+_OUR_TEMPLATES = (TEMPLATE, GENERAL.template, GENERAL.pairwise_template)
 
 
 @dataclass(frozen=True)
@@ -40,6 +29,8 @@ class Prompt:
     opening: str
     body: str
     closing: str
+    system: str
+    """The system message, which is also inside `opening`."""
 
     @property
     def text(self) -> str:
@@ -52,7 +43,7 @@ def missing_field(record: Record, rubric: Rubric, *, pairwise: bool = False) -> 
         return "response_b"
     if rubric.reference == "required" and not has_reference(record):
         return "reference"
-    if rubric.context == "required" and not has_context(record):
+    if (rubric.context == "required" or rubric.judges == "context") and not has_context(record):
         return "context"
     return None
 
@@ -61,7 +52,7 @@ def fields_used(record: Record, rubric: Rubric) -> tuple[bool, bool]:
     """Return whether the prompt holds the reference, and whether it holds the context."""
     return (
         rubric.reference != "never" and has_reference(record),
-        rubric.context != "never" and has_context(record),
+        (rubric.context != "never" or rubric.judges == "context") and has_context(record),
     )
 
 
@@ -72,31 +63,46 @@ def render(
     *,
     pairwise: bool = False,
     template: str = TEMPLATE,
+    profile: Profile = PROMETHEUS,
 ) -> Prompt:
     """Return the prompt. Raises MissingValueError if a user's template needs an absent field."""
     with_reference, with_context = fields_used(record, rubric)
+    of_passages = rubric.judges == "context"
+    levels = levels_of(rubric, profile)
+    answers = tuple(level.answer for level in levels)
+    scores = tuple(level.description for level in levels)
     fields: dict[str, Any] = {
         "instruction": record.instruction,
-        "response": record.response,
-        "response_b": record.response_b,
+        "response": _passages(record) if of_passages else record.response,
+        "response_b": None if of_passages else record.response_b,
         "reference": record.reference if with_reference else None,
-        "rubric": rubric.criteria if pairwise else formatted_rubric(rubric.criteria, rubric.scores),
+        "rubric": rubric.criteria
+        if pairwise
+        else formatted_rubric(rubric.criteria, scores, answers),
     }
-    if template != TEMPLATE:
+    source = profile.template_for(pairwise=pairwise, override=template)
+    if source == TEMPLATE:
+        if of_passages:
+            fields["instruction"] = _instruction_to_retrieve(record)
+        elif with_context:
+            fields["instruction"] = _instruction_with_context(record)
+        text = body(pairwise=pairwise, **fields)
+    else:
         from localjudge.prompts.custom import fill
 
         fields["context"] = list(record.context or ()) if with_context else None
-        text = fill(
-            template,
-            fields | {"criteria": rubric.criteria, "scores": rubric.scores},
-            record.metadata,
-        )
-    else:
-        if with_context:
-            fields["instruction"] = _instruction_with_context(record)
-        text = body(pairwise=pairwise, **fields)
-    system = _PAIRWISE_SYSTEM if pairwise else _SCORE_SYSTEM
-    return Prompt(wrapper.before + system + wrapper.between, text, wrapper.after)
+        fields |= {"criteria": rubric.criteria, "scores": scores}
+        grading = {
+            "answers": ("A", "B") if pairwise else answers,
+            "judges": rubric.judges,
+            "pass_fail": len(levels) == 2 and rubric.scale.is_pass_fail,
+            "described": bool(rubric.scores),
+            "verdict": profile.verdict,
+            "feedback": profile.feedback,
+        }
+        text = fill(source, fields, grading, {} if source in _OUR_TEMPLATES else record.metadata)
+    system = profile.pairwise_system if pairwise else profile.system
+    return Prompt(wrapper.before + system + wrapper.between, text, wrapper.after, system)
 
 
 def body(*, pairwise: bool, **fields: str | None) -> str:
@@ -104,8 +110,11 @@ def body(*, pairwise: bool, **fields: str | None) -> str:
     return _template("pairwise.j2" if pairwise else "score.j2").render(fields)
 
 
-def formatted_rubric(criteria: str, scores: Sequence[str]) -> str:
-    return "\n".join([f"[{criteria}]", *(f"Score {n}: {text}" for n, text in enumerate(scores, 1))])
+def formatted_rubric(criteria: str, scores: Sequence[str], answers: Sequence[str]) -> str:
+    """Return a rubric as Prometheus's format has it: "[criteria]", then "Score 1: ..."."""
+    labels = [f"Score {n}" if n.isdigit() else n for n in answers]
+    lines = [f"{label}: {text}" for label, text in zip(labels, scores, strict=True)]
+    return "\n".join([f"[{criteria}]", *lines])
 
 
 def checked_template(source: str | None) -> str:
@@ -119,12 +128,13 @@ def checked_template(source: str | None) -> str:
 
 def uses_rubric(template: str) -> bool:
     """Return whether a template prints the rubric, and so needs one."""
-    return template == TEMPLATE or bool(_variables(template) & {"rubric", "criteria", "scores"})
+    of_rubric = {"rubric", "criteria", "scores"}
+    return template in _OUR_TEMPLATES or bool(_variables(template) & of_rubric)
 
 
 def uses_metadata(template: str) -> bool:
     """Return whether a record's metadata could change what a template prints."""
-    return template != TEMPLATE and bool(_variables(template) - _FIELD_VARIABLES)
+    return template not in _OUR_TEMPLATES and bool(_variables(template) - _FIELD_VARIABLES)
 
 
 def _variables(source: str) -> set[str]:
@@ -133,10 +143,20 @@ def _variables(source: str) -> set[str]:
     return variables_of(source)
 
 
+def _passages(record: Record) -> str:
+    return "\n\n".join(passage for passage in record.context or () if passage.strip())
+
+
+def _instruction_to_retrieve(record: Record) -> str:
+    """Return an instruction to which the passages are the response: Prometheus judges only that."""
+    return (
+        f"Retrieve the passages that are needed to answer the query.\nQuery: {record.instruction}"
+    )
+
+
 def _instruction_with_context(record: Record) -> str:
     """Return the instruction with the passages inside: the format has no section for them."""
-    passages = "\n\n".join(passage for passage in record.context or () if passage.strip())
-    rule = "-" * 21
+    passages, rule = _passages(record), "-" * 21
     return (
         f"These passages were retrieved for the query.\n{rule}\n{passages}\n{rule}\n"
         f"Answer the query from the passages.\nQuery: {record.instruction}"
@@ -147,7 +167,5 @@ def _instruction_with_context(record: Record) -> str:
 def _template(name: str) -> "jinja2.Template":
     import jinja2  # slow to import, and most commands render nothing
 
-    source = Path(__file__).with_name(name).read_text(encoding="utf-8")
-    return jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined).from_string(
-        source
-    )
+    environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
+    return environment.from_string(template_source(name))

@@ -1,4 +1,4 @@
-"""A user's own jinja2 template, in place of Prometheus's."""
+"""Fill any template but Prometheus's, in a sandbox, since it may be a stranger's."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -38,9 +38,15 @@ def variables_of(source: str) -> set[str]:
         raise InputError(f"The template, line {error.lineno}: {error.message}") from error
 
 
-def fill(source: str, fields: Mapping[str, Any], metadata: Mapping[str, Any]) -> str:
+def fill(
+    source: str, fields: Mapping[str, Any], grading: Mapping[str, Any], metadata: Mapping[str, Any]
+) -> str:
+    """Return the template, filled in. `grading` says how the question is to be answered."""
+    if grading["judges"] == "context":  # the response must not come back in under another name
+        hidden = ("response_b", *_ALIASES["response"])
+        metadata = {name: value for name, value in metadata.items() if name not in hidden}
     aliases = {alias: fields[field] for field, names in _ALIASES.items() for alias in names}
-    layers = (aliases, metadata, fields)
+    layers = ({"grading": grading}, aliases, metadata, fields)
     values = {name: value for layer in layers for name, value in layer.items() if value is not None}
     try:
         return _compile(source).render(values)

@@ -2,37 +2,100 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 MARKER = " [RESULT] "
-"""What is appended to a text that has no verdict, for the model to complete."""
+"""What is appended to a text of Prometheus's that has no verdict, for the model to complete."""
+PROMETHEUS_VERDICT = MARKER + "{}"
 
-_ENDING = re.compile(
-    r"""
-    \[ \s* result \s* \]
-    [\s:*]* [(\[]? \s*
-    (?P<answer> [0-9a-z] )
-    (?P<scale> \s* / \s* 5 )?
-    [\s.*)\]]* \Z
-    """,
-    re.IGNORECASE | re.VERBOSE | re.ASCII,
+# Only this many characters are searched, so that no text can make a pattern slow.
+_TAIL = 160
+
+_LABEL = r"(?: (?:final|overall) \s++ )? (?:score|result|verdict) (?: \s++ (?:of|is) )? \b"
+_ANSWER = rf"""
+    [\s:*]*+ (?: {_LABEL} [\s:*]*+ )? [(\[]? \s*+ (?: response \s++ )?
+    (?P<answer> \w++ )
+    (?: \s*+ (?: / | out \s*+ of ) \s*+ (?P<highest> [0-9]++ ) )?
+    [\s.*)\]]*+
+"""
+# Some servers leave the end of the turn in the text.
+_END_OF_TURN = r"(?: </s> | <\| \w++ \|> | <end_of_turn> )?"
+
+
+def _ending(lead: str, close: str = "") -> re.Pattern[str]:
+    pattern = rf"(?:{lead}) {_ANSWER} (?:{close})? [\s.]*+ {_END_OF_TURN} \Z"
+    return re.compile(pattern, re.IGNORECASE | re.VERBOSE)
+
+
+_TAGGED = _ending(r"\[ \s*+ (?:result|score) \s*+ [\]:]")
+_IN_WORDS = _ending(
+    rf"[\#*]++ \ *+ {_LABEL} | [(\[]? \b (?: so ,? \s++ )? (?: the \s++ )? {_LABEL}"
+    r"| \[ (?= response \s )"
 )
 
 
-def find_verdict(text: str, answers: Sequence[str]) -> tuple[str, int] | None:
+def find_verdict(
+    text: str, answers: Sequence[str], form: str = PROMETHEUS_VERDICT
+) -> tuple[str, int] | None:
     """Return the legal answer that ends the text, and its index there.
 
     Only the end counts, because feedback may quote a response that holds a verdict of its own.
+    `form` is the ending that the judge was asked for. Other usual ones count too.
     """
-    match = _ENDING.search(text)
-    if not match:
+    match = _find_ending(text, form)
+    if not match or match["highest"] not in (None, answers[-1]):
         return None
-    answer = match["answer"].upper()
-    if answer not in answers or (match["scale"] and not answer.isdigit()):
-        return None
-    return answer, match.start("answer")
+    for answer in answers:
+        if answer.lower() == match["answer"].lower():
+            return answer, match.start("answer")
+    return None
 
 
-def feedback_of(text: str) -> str:
+def feedback_of(text: str, form: str = PROMETHEUS_VERDICT) -> str:
     """Return the text without the verdict that ends it."""
-    match = _ENDING.search(text)
+    match = _find_ending(text, form)
     return (text[: match.start()] if match else text).strip()
+
+
+def _find_ending(text: str, form: str) -> re.Match[str] | None:
+    text = text.rstrip()
+    start = max(len(text) - _TAIL, 0)
+    if match := _TAGGED.search(text, start):
+        return match
+    if match := _pattern_of(form).search(text, start):
+        before, is_tag = text[: match.start()], not match[0][0].isalnum()
+        if (is_tag or _ends_sentence(before)) and not _ends_in_quotation(before):
+            return match
+    if match := _IN_WORDS.search(text, start):
+        # Within a sentence, "a score of 5" may be what the response asks for.
+        before = text[: match.start()]
+        if _ends_sentence(before) and not _ends_in_quotation(before):
+            return match
+    return None
+
+
+@lru_cache(16)
+def _pattern_of(form: str) -> re.Pattern[str]:
+    """Return a pattern for a profile's verdict, whatever its spacing and its Markdown emphasis."""
+    lead, close = (
+        r"[\s*]*+".join(map(re.escape, re.findall(r"\w+|[^\s*]", part)))
+        for part in form.split("{}")
+    )
+    return _ending(rf"\**+ {lead}", close)
+
+
+def _ends_sentence(text: str) -> bool:
+    words = text.rstrip()
+    if "\n" in text[len(words) :]:
+        return not words.endswith(":")  # which would introduce a quotation
+    return not words or words.rstrip("\"')*”").endswith((".", "!", "?"))
+
+
+def _ends_in_quotation(text: str) -> bool:
+    paragraph, line = text.rpartition("\n\n")[2], text.rpartition("\n")[2]
+    return (
+        paragraph.count('"') % 2 == 1
+        or paragraph.count("“") > paragraph.count("”")
+        or text.count("```") % 2 == 1
+        or line.lstrip().startswith(">")
+    )

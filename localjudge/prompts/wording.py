@@ -1,11 +1,13 @@
 """A hash of the words that we put into a prompt, for the judge's identity."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
 from localjudge import prompts
 from localjudge.hashing import hash_value
-from localjudge.prompts.verdict import MARKER
+from localjudge.prompts.levels import points_by_answer
+from localjudge.prompts.profile import PROMETHEUS, Profile
 from localjudge.prompts.wrapper import Wrapper
 from localjudge.records import Record
 from localjudge.rubrics import Rubric
@@ -16,6 +18,11 @@ _FIRST_WORDINGS = (
     "625577121e9494cf27b0b1ec08755ae161169859eaa0b141ea5ee5f37c5dd23d",  # the built-in templates
     "a04d74c349be939044370e12fef2d4f035243557eaa48e45367de5698ae460d4",  # around a user's template
 )
+# Likewise for the first wording of pass or fail, and of rubrics that judge the passages.
+_FIRST_LATER_WORDINGS = (
+    "100991981fac4849b02704e876c7a337040524710295195cc0128f78e57e7c02",
+    "38d8cde8c741eeeba0758d6a55f2e61b1fdcf187a29367c2705f4f7c7592628c",
+)
 
 # Stands for any user's template, by printing all that we can hand to one.
 _EVERY_FIELD = (
@@ -24,17 +31,37 @@ _EVERY_FIELD = (
 )
 
 
-def changed_wording(template: str) -> str | None:
-    """Return a hash of our wording in this template's prompts, or None if it is that of 0.1.0."""
-    wording = _hash_wording(template if template == prompts.TEMPLATE else _EVERY_FIELD)
-    return None if wording in _FIRST_WORDINGS else wording
+_FIVE_POINTS = Rubric(name="name", criteria="criteria", scores=("a", "b", "c", "d", "e"))
+_LATER_RUBRICS = (
+    replace(_FIVE_POINTS, scores=()),
+    replace(_FIVE_POINTS, scores=("a", "b"), first_score=0),
+    replace(_FIVE_POINTS, judges="context"),
+)
 
 
 @cache
-def _hash_wording(template: str) -> str:
-    """Hash every form of the prompt, as rendered: words count wherever in the code they stand."""
-    rubric = Rubric(name="name", criteria="criteria", scores=("a", "b", "c", "d", "e"))
-    texts = [MARKER]
+def changed_wording(template: str, profile: Profile) -> str | None:
+    """Return a hash of our wording in this judge's prompts, or None if it is still the first."""
+    if (template, profile) != (prompts.TEMPLATE, PROMETHEUS):
+        template = _EVERY_FIELD
+    first = hash_value([profile.marker, *_every_prompt(_FIVE_POINTS, template, profile)])
+    later = hash_value(
+        [
+            [
+                _every_prompt(rubric, template, profile),
+                points_by_answer(rubric, profile, pairwise=False),
+            ]
+            for rubric in _LATER_RUBRICS
+        ]
+    )
+    if first in _FIRST_WORDINGS and later in _FIRST_LATER_WORDINGS:
+        return None
+    return hash_value([first, later])
+
+
+def _every_prompt(rubric: Rubric, template: str, profile: Profile) -> list[str]:
+    """Render every form of the prompt: words count wherever in the code they stand."""
+    texts = []
     for pairwise, reference, context in product((False, True), repeat=3):
         record = Record(
             instruction="instruction",
@@ -44,6 +71,8 @@ def _hash_wording(template: str) -> str:
             context=("first passage", "second passage") if context else None,
         )
         wrapper = Wrapper("<before>", "<between>", "<after>")
-        prompt = prompts.render(record, rubric, wrapper, pairwise=pairwise, template=template)
+        prompt = prompts.render(
+            record, rubric, wrapper, pairwise=pairwise, template=template, profile=profile
+        )
         texts.append(prompt.text)
-    return hash_value(texts)
+    return texts

@@ -7,6 +7,10 @@ from typing import Any
 from localjudge import models, prompts
 from localjudge.errors import InputError, MissingValueError
 from localjudge.judge.backends import wrapper_of
+from localjudge.judge.identity import stored_format
+from localjudge.prompts.levels import require_scale
+from localjudge.prompts.profile import PROMETHEUS
+from localjudge.prompts.profile_file import load_profile
 from localjudge.prompts.wrapper import MISTRAL
 from localjudge.records import Grade, Record, record_fields
 from localjudge.report.export import result_fields
@@ -67,8 +71,9 @@ def show_prompt(
     *,
     model: str | None,
     pairwise: bool,
+    profile: str | None = None,
 ) -> str:
-    """Return a record's prompt. A rubric that it was graded with is taken as it was then."""
+    """Return a record's prompt. If it was graded, the rubric and the judge are as they were."""
     with open_store(db) as store:
         found = _look_up(store, key, reference)
     used = {rubric_run.name: rubric_run for rubric_run in found.rubric_runs}
@@ -80,11 +85,22 @@ def show_prompt(
     rubric = choice.rubric or found.record.own_rubric
     if rubric is None:
         raise InputError("This record has no rubric of its own.")
+    if rubric.check:
+        raise InputError(f"'{rubric_name}' is a check, which asks no model and has no prompt.")
     if missing := prompts.missing_field(found.record, rubric, pairwise=pairwise):
         raise MissingValueError(missing)
-    wrapper = wrapper_of(models.resolve(model)) if model else MISTRAL
-    template = rubric_run.judge.settings["template"] if rubric_run else prompts.TEMPLATE
-    return prompts.render(found.record, rubric, wrapper, pairwise=pairwise, template=template).text
+    wrapper, template, asked = MISTRAL, prompts.TEMPLATE, PROMETHEUS
+    if rubric_run:
+        wrapper, template, asked = stored_format(rubric_run.judge.settings)
+    if model:
+        wrapper = wrapper_of(models.resolve(model))
+    if profile:
+        template, asked = prompts.TEMPLATE, load_profile(profile)
+    if not pairwise:
+        require_scale(rubric, asked)
+    return prompts.render(
+        found.record, rubric, wrapper, pairwise=pairwise, template=template, profile=asked
+    ).text
 
 
 def _look_up(store: Store, key: str, reference: str | None) -> _Found:
