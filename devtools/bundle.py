@@ -30,7 +30,13 @@ LEVELS = {"x86-64-v2": _V2, "x86-64-v3": _V3} if is_x86() else {"baseline": {}}
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--model", default=models.DEFAULT, show_default=True, help="A name, or a GGUF.")
+@click.option(
+    "--model",
+    default=models.DEFAULT,
+    envvar="LOCALJUDGE_MODEL",
+    show_default=True,
+    help="A name, or a GGUF.",
+)
 @click.option("--cpu", type=click.Choice(list(LEVELS)), default=list(LEVELS)[-1], show_default=True)
 @click.option("--extra", "extras", multiple=True, help="Such as parquet; repeatable.")
 @click.option("--piece-mb", default=2000, type=click.IntRange(1, 4294), help="FAT32 holds 4,294.")

@@ -33,7 +33,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--vicuna", type=_FILE, help="vicuna_eval.json, from prometheus-eval's repository.")
 @click.option("--mt-bench", type=_FILE, help="mt_bench_eval.json, from the same.")
 @click.option("--autoj", type=_FILE, help="autoj_pairwise.json, from the same.")
-@click.option("--model", default=models.DEFAULT, show_default=True)
+@click.option("--model", default=models.DEFAULT, envvar="LOCALJUDGE_MODEL", show_default=True)
 @click.option(
     "--sample", type=click.IntRange(min=1), help="Only this many records of each, at random."
 )

@@ -25,6 +25,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("LOCALJUDGE_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("LOCALJUDGE_DB", raising=False)
+    monkeypatch.delenv("LOCALJUDGE_MODEL", raising=False)
     monkeypatch.chdir(tmp_path)
 
 

@@ -19,9 +19,22 @@ from devtools import ggufs
 from localjudge import Judge, LocalJudgeError, Record, models
 from localjudge.engine import llama
 from localjudge.engine.scheduler import Limits, Sequence, Span, Step
+from localjudge.judge.backends import choose_backend
+from localjudge.judge.options import JudgeOptions
 from localjudge.models import facts, lock, shelf
 from tests import helpers
-from tests.helpers import EXAMPLE, ROOT, count, finish, query, rows, start, wait_until, write_jsonl
+from tests.helpers import (
+    EXAMPLE,
+    ROOT,
+    count,
+    finish,
+    query,
+    rows,
+    start,
+    terse,
+    wait_until,
+    write_jsonl,
+)
 
 REPO, FILE = "AlekseiPravdin/prometheus-7b-v2_0-gguf", "prometheus-7b-v2_0.q8_0.gguf"
 COMMIT = "c" * 40
@@ -33,7 +46,7 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server
-        assert self.path == f"/{REPO}/resolve/{COMMIT}/{FILE}"
+        assert self.path == f"/{hub.repo}/resolve/{COMMIT}/{hub.file}"
         offset = int(self.headers.get("Range", "bytes=0-")[6:-1])
         hub.offsets.append(offset)
         offset *= hub.ranges
@@ -76,6 +89,7 @@ def hub(four, open_lock, tmp_path, monkeypatch):
     server.content = four.read_bytes()
     server.sha256 = hashlib.sha256(server.content).hexdigest()
     server.status, server.send_at_most, server.ranges, server.offsets = 200, None, True, []
+    server.repo, server.file = REPO, FILE
     server.may_hang_up = threading.Event()
     server.may_hang_up.set()
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -138,6 +152,47 @@ def test_a_pin_outlives_a_change_on_the_hub(hub):
     shelf.path_of("prometheus-7b").unlink()
     hub.sha256 = "0" * 64
     assert "no longer the file that prometheus-7b is pinned to" in finish("models", "pull").stderr
+
+
+def test_any_gguf_on_the_hub_is_pinned_at_its_first_pull(hub, run, dice):
+    hub.repo, hub.file = "some-one/Judge-GGUF", "q8/judge.Q8_0.gguf"
+    name, pinned = f"hf:{hub.repo}/{hub.file}", hub.sha256
+    assert models.needs_pull(name)
+    assert finish("models", "pull", name).returncode == 0
+    assert not models.needs_pull(name)
+    assert run("models", "list", "--json").json["models"][name]["sha256"] == pinned
+
+    hub.content = dice.read_bytes()
+    hub.sha256 = hashlib.sha256(hub.content).hexdigest()
+    run("grade", write_jsonl("a.jsonl", rows(1)), *terse("good"), "--model", name, "--offline")
+    assert query("select judge, model, score from latest_grades") == [(name, pinned, 4)]
+    assert run("models", "verify", "--json").json == {"intact": {name: True}}
+    shelf.path_of(name).unlink()
+    assert "no longer the file that" in finish("grade", EXAMPLE, "--model", name).stderr
+    assert hub.offsets == [0]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("hf:owner/repo", "hf:OWNER/REPO/FILE"),
+        ("hf:owner/repo/model.safetensors", "hf:OWNER/REPO/FILE"),
+        ("hf:owner/repo/../m.gguf", "hf:OWNER/REPO/FILE"),
+        ("hf:owner/repo/m-00001-of-00002.gguf", "split"),
+    ],
+)
+def test_a_hub_name_that_cannot_work_is_refused(run, name, reason):
+    assert reason in run("grade", EXAMPLE, "--model", name, "--offline", code=2).err
+
+
+def test_the_environment_sets_the_default_model(run, four, dice, monkeypatch):
+    monkeypatch.setenv("LOCALJUDGE_MODEL", str(four))
+    assert JudgeOptions().model_to_pull is None
+    assert choose_backend(JudgeOptions()).name == "four.gguf"
+    assert choose_backend(JudgeOptions(model=dice)).name == "dice.gguf"
+    assert "four.gguf is intact" in run("doctor").out
+    monkeypatch.setenv("LOCALJUDGE_MODEL", "mine")
+    assert "No model 'mine' to pull" in run("models", "pull", code=2).err
 
 
 def test_a_refusal_says_what_to_do_and_changes_nothing(hub):

@@ -48,7 +48,10 @@ samples_option = click.option(
 )
 judge_options = options(
     click.option(
-        "--model", metavar="MODEL", help=f"A name, or a GGUF.  [default: {models.DEFAULT}]"
+        "--model",
+        metavar="MODEL",
+        help="A name, a GGUF, or hf:OWNER/REPO/FILE.  "
+        f"[default: $LOCALJUDGE_MODEL, or {models.DEFAULT}]",
     ),
     click.option(
         "--max-tokens",

@@ -8,7 +8,7 @@ from localjudge import models as library
 from localjudge.cli.common import emit, output_options
 from localjudge.errors import InputError
 from localjudge.models import shelf
-from localjudge.models.lock import read_lock
+from localjudge.models.lock import entry_of
 from localjudge.report.terminal import table
 
 
@@ -21,12 +21,12 @@ def models() -> None:
 @output_options
 def list_() -> None:
     """The models known by name, and which of them are here."""
-    lock, here = read_lock(), shelf.names()
+    here = shelf.names()
     listing = {
         name: {
             "path": str(shelf.path_of(name)) if name in here else None,
             "sha256": library.expected_hash(name),
-            "description": lock[name].description if name in lock else "Added by you",
+            "description": entry.description if (entry := entry_of(name)) else "Added by you",
         }
         for name in library.known_names()
     }
@@ -39,10 +39,13 @@ def list_() -> None:
 
 
 @models.command()
-@click.argument("name", default=library.DEFAULT)
+@click.argument("name", default=library.default)
 @output_options
 def pull(name: str) -> None:
-    """Download a model, or resume its download."""
+    """Download a model, or resume its download.
+
+    NAME is one that `models list` shows, or hf:OWNER/REPO/FILE for any GGUF on Hugging Face.
+    """
     _announce(name, library.pull(name))
 
 

@@ -18,7 +18,12 @@ from localjudge.workflows.doctor import examine
 
 @click.command("doctor")
 @click.option(
-    "--model", metavar="MODEL", default=models.DEFAULT, show_default=True, help="A name, or a GGUF."
+    "--model",
+    metavar="MODEL",
+    default=models.DEFAULT,
+    envvar="LOCALJUDGE_MODEL",
+    show_default=True,
+    help="A name, or a GGUF.",
 )
 @options(db_option, output_options)
 def doctor_command(model: str, db: Path) -> None:

@@ -27,7 +27,7 @@ def choose_backend(judge: JudgeOptions) -> Backend:
         from localjudge.engine.llama import require_gpu
 
         require_gpu()
-    name = model or models.DEFAULT
+    name = model or models.default()
     found = models.resolve(name, offline=offline)
 
     def open_here(sampling: Sampling) -> Engine:

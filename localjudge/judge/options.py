@@ -69,7 +69,7 @@ class JudgeOptions:
     @property
     def model_to_pull(self) -> str | None:
         """The model's name, if making this judge would download it first."""
-        name = self.model or models.DEFAULT
+        name = self.model or models.default()
         return str(name) if not self.server and models.needs_pull(name) else None
 
 

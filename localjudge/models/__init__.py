@@ -8,7 +8,7 @@ from pathlib import Path
 from localjudge.errors import InputError, LocalJudgeError
 from localjudge.models import shelf
 from localjudge.models.facts import Facts, facts_of, forget, hash_file, read_facts
-from localjudge.models.lock import Entry, read_lock
+from localjudge.models.lock import Entry, entry_of, read_lock
 
 DEFAULT = "prometheus-7b"
 
@@ -39,6 +39,11 @@ class Model:
 _PROMETHEUS_2 = re.compile(r"(?<![a-z]-)prometheus(?![-_ ]vision)", re.IGNORECASE)
 
 
+def default() -> str:
+    """Return the model to use when none is given."""
+    return os.environ.get("LOCALJUDGE_MODEL") or DEFAULT
+
+
 def known_names() -> list[str]:
     return list(dict.fromkeys([*read_lock(), *shelf.names()]))
 
@@ -49,12 +54,14 @@ def expected_hash(name: str) -> str | None:
 
 
 def needs_pull(name_or_path: str | os.PathLike[str]) -> bool:
-    return name_or_path in read_lock() and not shelf.path_of(str(name_or_path)).exists()
+    """Return whether this names a model that can be pulled, and is not here yet."""
+    name = name_or_path
+    return isinstance(name, str) and bool(entry_of(name)) and not shelf.path_of(name).exists()
 
 
 def resolve(name_or_path: str | os.PathLike[str], *, offline: bool = False) -> Model:
     """Return the model of that name, pulled if need be, or else the GGUF at that path."""
-    if name_or_path in known_names():
+    if needs_pull(name_or_path) or name_or_path in known_names():
         name = str(name_or_path)
         if needs_pull(name):
             pull(name, offline=offline)
@@ -66,7 +73,7 @@ def resolve(name_or_path: str | os.PathLike[str], *, offline: bool = False) -> M
         if not path.is_file():
             raise InputError(
                 f"No model '{name_or_path}'. Give the path of a GGUF file, "
-                f"or one of: {', '.join(known_names())}."
+                f"hf:OWNER/REPO/FILE, or one of: {', '.join(known_names())}."
             )
         name, facts = path.name, facts_of(path)
     # A known model keeps its wrapper and its notice under any name.
@@ -76,10 +83,13 @@ def resolve(name_or_path: str | os.PathLike[str], *, offline: bool = False) -> M
 
 
 def pull(name: str, *, offline: bool = False) -> Path:
-    """Fetch a model of the lock file, unless an intact copy is here already."""
-    entry = read_lock().get(name)
+    """Fetch a model of the lock file or the hub, unless an intact copy is here already."""
+    entry = entry_of(name)
     if entry is None:
-        raise InputError(f"No model '{name}' to pull. There are: {', '.join(read_lock())}.")
+        raise InputError(
+            f"No model '{name}' to pull. Give hf:OWNER/REPO/FILE, "
+            f"or one of: {', '.join(read_lock())}."
+        )
     with shelf.workspace(name) as work:
         if not is_intact(name):
             from localjudge.models.fetch import pull_into
@@ -90,7 +100,7 @@ def pull(name: str, *, offline: bool = False) -> Path:
 
 def add(name: str, source: Path) -> Path:
     """Keep a GGUF under a name. Under a name that has a hash already, it must match."""
-    if not re.fullmatch(r"\w[\w.-]*", name):
+    if not (entry_of(name) or re.fullmatch(r"\w[\w.-]*", name)):
         raise InputError("A model's name takes only letters, digits, '.', '_' and '-'.")
     with shelf.workspace(name) as work:
         facts = read_facts(source)
@@ -113,7 +123,7 @@ def is_intact(name: str) -> bool:
 
 
 def repair_advice(name: str) -> str:
-    command = f"pull {name}" if name in read_lock() else f"add {name} FILE"
+    command = f"pull {name}" if entry_of(name) else f"add {name} FILE"
     return f"Replace it with `localjudge models {command}`."
 
 

@@ -1,4 +1,4 @@
-"""Bring a model of the lock file onto the shelf, checked against its hash."""
+"""Bring a model from the hub onto the shelf, checked against its hash."""
 
 from pathlib import Path
 

@@ -49,7 +49,10 @@ def look_up(repo: str, name: str, revision: str | None) -> Listing:
 
 def cached_copy(repo: str, name: str, revision: str | None) -> tuple[Path, str | None] | None:
     """Return the file in Hugging Face's cache, and the hub's sha256 for it if that is known."""
-    found = try_to_load_from_cache(repo, name, revision=revision)
+    try:
+        found = try_to_load_from_cache(repo, name, revision=revision)
+    except ValueError as error:
+        raise HubError(f"the hub allows no repository to be named {repo}") from error
     if not isinstance(found, str):
         return None
     path = Path(found)

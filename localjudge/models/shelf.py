@@ -19,15 +19,24 @@ def folder() -> Path:
 
 
 def path_of(name: str) -> Path:
-    return folder() / f"{name}.gguf"
+    return folder() / f"{_stem(name)}.gguf"
 
 
 def pin_path(name: str) -> Path:
-    return folder() / f"{name}.sha256"
+    return folder() / f"{_stem(name)}.sha256"
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in folder().glob("*.gguf"))
+    return sorted(_name(path.stem) for path in folder().glob("*.gguf"))
+
+
+def _stem(name: str) -> str:
+    """Return a name as one part of a path. `hf:` names hold characters that a file's cannot."""
+    return name.replace(":", "@").replace("/", "@")
+
+
+def _name(stem: str) -> str:
+    return stem.replace("@", ":", 1).replace("@", "/") if stem.startswith("hf@") else stem
 
 
 def pinned_hash(name: str) -> str | None:
@@ -43,13 +52,13 @@ def workspace(name: str) -> Iterator[Path]:
     from filelock import FileLock, Timeout
 
     folder().mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder() / f".{name}.lock")
+    lock = FileLock(folder() / f".{_stem(name)}.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
         notice(f"Waiting for another process, which is fetching {name}.")
         lock.acquire()
-    work = folder() / f".{name}.partial"
+    work = folder() / f".{_stem(name)}.partial"
     try:
         work.mkdir(exist_ok=True)
         yield work
