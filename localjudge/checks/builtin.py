@@ -106,7 +106,7 @@ def from_column(column: str, scale: list[int] | None = None) -> Scoring:
             raise CheckFailedError(f"'{column}' is not a score from {bounds}")
         return number
 
-    return Scoring(score, bounds)
+    return Scoring(score, bounds, reads_metadata=True)
 
 
 def retrieval_hit() -> Scoring:

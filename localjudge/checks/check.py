@@ -26,6 +26,7 @@ class Scoring:
 
     score: Scorer
     scale: Scale = PASS_FAIL
+    reads_metadata: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +70,9 @@ def check_of_function(function: Callable[["Record"], float]) -> Check:
     return Check(
         kind="function",
         settings={"name": name},
-        scoring=Scoring(score, PASS_FAIL if returns in (bool, "bool") else SHARE),
+        scoring=Scoring(
+            score, PASS_FAIL if returns in (bool, "bool") else SHARE, reads_metadata=True
+        ),
         description=inspect.getdoc(function) or f"The function {name}.",
     )
 

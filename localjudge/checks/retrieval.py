@@ -18,7 +18,7 @@ _LIST_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|np\.\w+\(|([^\s,'"\[\]()]+)""")
 
 def first_relevant_rank(metadata: Mapping[str, Any]) -> int | None:
     """Return the place, from 1, of the first retrieved id that is relevant, or None if none is."""
-    retrieved, relevant = (ids_in(metadata, field) for field in ID_FIELDS)
+    retrieved, relevant = retrieval_ids(metadata)
     if retrieved is None:
         raise MissingValueError("context_ids")
     if not relevant:
@@ -27,7 +27,12 @@ def first_relevant_rank(metadata: Mapping[str, Any]) -> int | None:
     return next((rank for rank, found in enumerate(retrieved, 1) if found in wanted), None)
 
 
-def ids_in(metadata: Mapping[str, Any], field: str) -> list[str] | None:
+def retrieval_ids(metadata: Mapping[str, Any]) -> list[list[str] | None]:
+    """Return the retrieved ids and the relevant ones."""
+    return [_ids_in(metadata, field) for field in ID_FIELDS]
+
+
+def _ids_in(metadata: Mapping[str, Any], field: str) -> list[str] | None:
     """Return a field's ids as text. An empty cell has none; no such column gives None."""
     alike = (name for name in metadata if re.sub(r"[\W_]", "", name.lower()) in ID_FIELDS[field])
     name = field if field in metadata else next(alike, None)

@@ -16,7 +16,7 @@ from localjudge.cli.common import (
     take,
 )
 from localjudge.cli.importing import import_options
-from localjudge.cli.judging import judge_options, rubric_option, samples_option
+from localjudge.cli.judging import criterion_option, judge_options, rubric_option, samples_option
 from localjudge.cli.nightly import nightly_options
 from localjudge.judge.options import JudgeOptions
 from localjudge.report.forecast import format_forecast
@@ -32,7 +32,7 @@ from localjudge.workflows.importing import ImportOptions
 @click.command("grade")
 @click.argument("target", metavar="[FILE or DATASET]", required=False)
 @click.option("--pairwise", is_flag=True, help="Judge response against response_b, in both orders.")
-@options(rubric_option, samples_option, by_option, judge_options, import_options)
+@options(rubric_option, criterion_option, samples_option, by_option, judge_options, import_options)
 @options(nightly_options, db_option, output_options)
 def grade_command(dry_run: bool, quiet: bool, **settings: Any) -> None:
     """Import a file if given one, then grade what is pending.
@@ -40,6 +40,7 @@ def grade_command(dry_run: bool, quiet: bool, **settings: Any) -> None:
     \b
     localjudge grade answers.csv
     localjudge grade answers -r faithfulness -r tone.toml
+    localjudge grade answers --criterion "cites=Does it name a source?" -r valid-json
     localjudge grade app.db --table chats -r relevance --max-time 6h --fail-under 3.5 --quiet
     localjudge grade answers.csv -r correctness --fail-on-drop baseline.json --until-sure
     """

@@ -50,7 +50,7 @@ def _ask(question: Question) -> str | None:
     rubric = question.rubric
     lines = [f"\n--- {question.number} of {question.of} ---", format_record(question.record, [])]
     lines += ["", rubric.criteria]
-    if not question.pairwise:
+    if rubric.scores and not question.pairwise:
         lines += [f"  {n}  {text}" for n, text in zip(question.answers, rubric.scores, strict=True)]
     notice("\n".join(lines))
     legal = click.Choice([*question.answers, "quit"], case_sensitive=False)

@@ -31,7 +31,7 @@ def _floors(
             score = float(number)
         except ValueError:
             score = math.nan
-        if not 0 <= score <= 9:  # no scale goes further; the rubric's own is checked later
+        if not 0 <= score <= 100:  # no scale goes further; the rubric's own is checked later
             raise click.BadParameter(
                 "give a score on the rubric's scale, as in 3.5 or relevance=4."
             )

@@ -25,12 +25,15 @@ def rubrics() -> None:
 @rubrics.command("list")
 @output_options
 def list_() -> None:
-    """The built-in rubrics."""
+    """The built-in rubrics and checks."""
     loaded = [load_rubric(name) for name in builtin_names()]
-    rows = [[rubric.name, rubric.reference, rubric.context, rubric.criteria] for rubric in loaded]
+    rows = [
+        [r.name, "check" if r.check else "judge", r.scale, r.reference, r.context, r.criteria]
+        for r in loaded
+    ]
     emit(
         {"rubrics": {rubric.name: rubric_table(rubric) for rubric in loaded}},
-        table(["name", "reference", "context", "criteria"], rows),
+        table(["name", "by", "scores", "reference", "context", "criteria"], rows),
     )
 
 

@@ -34,7 +34,7 @@ _graders: dict[str, Grader] = {}
 
 @component
 class LocalJudgeEvaluator:
-    """Scores answers from 1 to 5, with feedback.
+    """Scores answers with a rubric or a check. For pass or fail, the score is the pass rate.
 
     `rubric` is a built-in name, a TOML file's path or a Rubric. With `template`, your own jinja2
     prompt, `inputs` may name the lists that `run` takes and the template uses. `judge_options` go
@@ -108,7 +108,7 @@ class LocalJudgeEvaluator:
         assignments = ((record, rubrics) for record in records)
         by_id = {grade.record.id: grade for grade in grader.grade(assignments)}
         grades = [by_id[record.id] for record in records]
-        scores = [grade.score for grade in grades if grade.score]
+        scores = [grade.score for grade in grades if grade.score is not None]
         return {
             "score": fmean(scores) if scores else None,
             "individual_scores": [grade.score for grade in grades],
@@ -116,7 +116,9 @@ class LocalJudgeEvaluator:
         }
 
     def _ready_grader(self) -> Grader:
-        if self._grader is None:
+        if self._grader is None and self._rubric and self._rubric.check:
+            self._grader = Grader(JudgeOptions())  # which a check never asks for its model
+        elif self._grader is None:
             key = repr((self._model, sorted(self._judge_options.items())))
             if key not in _graders:
                 _graders[key] = Grader(JudgeOptions(model=self._model, **self._judge_options))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
+from localjudge.checks.retrieval import ID_FIELDS
 from localjudge.readers import cells, chat
 from localjudge.readers.mapping import ABSENT, MAPPABLE, follow, is_conversation_column
 from localjudge.readers.rows import BadRowError, is_blank
@@ -74,6 +75,8 @@ class Builder:
         metadata = {name: value for name, value in row.items() if name not in self._used}
         if self._is_our_export:
             metadata = {name.removeprefix("metadata."): value for name, value in metadata.items()}
+        for field in filter(self._mapping.__contains__, ID_FIELDS):
+            metadata[field] = self._field(row, field, cells.structure_in)
         nested = metadata.get("metadata")
         if isinstance(nested, dict) and not nested.keys() & (metadata.keys() - {"metadata"}):
             metadata = metadata.pop("metadata") | metadata

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
+from localjudge.checks.retrieval import ID_FIELDS
 from localjudge.errors import InputError
 from localjudge.readers.cells import rubric_of, structure_in
 from localjudge.readers.chat import messages_in, turns_of
@@ -25,10 +26,9 @@ def parse_overrides(pairs: Sequence[str]) -> dict[str, str]:
     overrides: dict[str, str] = {}
     for pair in pairs:
         field, equals, column = pair.partition("=")
-        if not equals or field not in MAPPABLE:
-            raise InputError(
-                f"--map takes FIELD=COLUMN, where FIELD is one of: {', '.join(MAPPABLE)}."
-            )
+        if not equals or field not in (*MAPPABLE, *ID_FIELDS):
+            known = ", ".join([*MAPPABLE, *ID_FIELDS])
+            raise InputError(f"--map takes FIELD=COLUMN, where FIELD is one of: {known}.")
         if overrides.setdefault(field, column) != column:
             raise InputError(f"--map gives two columns for {field}.")
     return overrides
@@ -108,7 +108,11 @@ class _Chooser:
         for field in ("response", "instruction"):
             if not self._chosen.get(field):
                 raise self._stop(f"no column is recognised as the {field}", field, [])
-        return {field: self._chosen[field] for field in MAPPABLE if self._chosen.get(field)}
+        return {
+            field: self._chosen[field]
+            for field in (*MAPPABLE, *ID_FIELDS)
+            if self._chosen.get(field)
+        }
 
     def _answer_as_reference(self) -> None:
         answers = [name for name in self._free if key_of(name) == "answer"]

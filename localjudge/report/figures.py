@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from localjudge.records import UNGRADABLE, UNTRIED
-from localjudge.report.json_form import HIDDEN, INLINE
+from localjudge.report.json_form import HIDDEN, IF_PRESENT, INLINE
 from localjudge.scale import SHARE, Scale
 from localjudge.stats.means import bounded_mean
 from localjudge.stats.moments import Moments, Score, mean_moments, sampling_weights
 from localjudge.store.results import GradeCount, GradeRow
+from localjudge.store.runs import RubricRun
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -44,6 +45,10 @@ class ScoreFigures:
     share: float | None
     sd: float | None
     distribution: dict[str, int]
+    pass_at: float | None = field(metadata=IF_PRESENT)
+    pass_rate: float | None = field(metadata=IF_PRESENT)
+    """The share that reaches `pass_at` or, if the rubric is pass or fail, the mean."""
+    pass_rate_ci: list[float] | None = field(metadata=IF_PRESENT)
     scale: Scale = field(metadata=HIDDEN)
 
 
@@ -65,9 +70,10 @@ Figures = ScoreFigures | PairFigures
 
 
 def figures_of(
-    grades: Sequence[GradeCount], scale: Scale, *, pairwise: bool, stopped: Collection[int] = ()
+    grades: Sequence[GradeCount], rubric_run: RubricRun, stopped: Collection[int] = ()
 ) -> Figures:
     """Return the figures of these grades. `stopped` lists the batches that were stopped early."""
+    scale, pairwise, rubric = rubric_run.scale, rubric_run.pairwise, rubric_run.choice.rubric
     stopped_early = any(grade.batch in stopped and grade.status in UNTRIED for grade in grades)
     weights = sampling_weights((g.batch, g.status not in UNTRIED, g.count) for g in grades)
     done = [grade for grade in grades if grade.status == "ok"]
@@ -92,6 +98,10 @@ def figures_of(
             moments=moments,
         )
     rounded = _count_by(done, lambda grade: scale.nearest_point(value_of(grade)))
+    pass_at, pass_rate = rubric.pass_at if rubric else None, mean if scale.is_pass_fail else None
+    if pass_at is not None and scores:
+        passes = [score._replace(value=float(score.value >= pass_at)) for score in scores]
+        pass_rate = bounded_mean(mean_moments(passes, SHARE), SHARE, stopped_early=stopped_early)
     return ScoreFigures(
         counts=counts,
         mean=mean.value if mean else None,
@@ -99,7 +109,10 @@ def figures_of(
         stopped_early=stopped_early,
         share=mean.value / scale.highest if mean else None,
         sd=_standard_deviation(scores, counts.n),
-        distribution={str(point): rounded[point] for point in scale.points},
+        distribution={str(point): rounded[point] for point in scale.points if not scale.continuous},
+        pass_at=pass_at,
+        pass_rate=pass_rate.value if pass_rate else None,
+        pass_rate_ci=pass_rate.ci if pass_rate else None,
         scale=scale,
     )
 

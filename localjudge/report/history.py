@@ -88,9 +88,7 @@ def _batch_results(store: Store, rubric_run: RubricRun) -> dict[int, BatchResult
     stopped = batches_stopped_early(store, rubric_run)
     return {
         batch: BatchResult(
-            figures=figures_of(
-                grades, rubric_run.scale, pairwise=rubric_run.pairwise, stopped=stopped
-            ),
+            figures=figures_of(grades, rubric_run, stopped),
             verdict=verdicts[batch].outcome if batch in verdicts else None,
         )
         for batch, grades in batches.items()
@@ -115,9 +113,8 @@ def _run_entry(store: Store, rubric_runs: Sequence[RubricRun], generated: int) -
         rubrics={
             rubric_run.name: figures_of(
                 count_grades(store, rubric_run, batch) if batch else [],
-                rubric_run.scale,
-                pairwise=rubric_run.pairwise,
-                stopped=batches_stopped_early(store, rubric_run),
+                rubric_run,
+                batches_stopped_early(store, rubric_run),
             )
             for rubric_run in rubric_runs
         },

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 
 from localjudge.records import UNGRADABLE, UNTRIED
 from localjudge.report.comparison import Conclusion, RubricComparison, Unmatched
+from localjudge.report.failures import FailureSplit
 from localjudge.report.figures import Figures, PairFigures
 from localjudge.report.gates import GateCheck
 from localjudge.report.people import PeoplesMean
+from localjudge.report.summary import JudgeSummary
+from localjudge.store.runs import CHECKS
+from localjudge.system.progress import count_of
 
 STOPPED_EARLY = "stopped early, so the interval is wider"
 
@@ -20,8 +24,8 @@ def interval(ci: Sequence[float] | None, form: str = ".2f") -> str:
 
 
 def number_form(figures: Figures) -> str:
-    """Return the format in which the mean or the win rate is printed."""
-    return ".0%" if isinstance(figures, PairFigures) else ".2f"
+    """Return the format in which the mean, pass rate or win rate is printed."""
+    return ".0%" if isinstance(figures, PairFigures) or figures.scale.is_pass_fail else ".2f"
 
 
 def caveats(figures: Figures) -> str:
@@ -31,6 +35,31 @@ def caveats(figures: Figures) -> str:
         counts["identical"] = figures.identical
     parts = [f"{count:,} {kind}" for kind, count in counts.items() if count]
     return ", ".join([*parts, STOPPED_EARLY] if figures.stopped_early else parts)
+
+
+def judged_by(judge: JudgeSummary) -> str:
+    if judge.hash == CHECKS.hash:
+        return "graded by checks, with no model"
+    return f"judged by {judge.name} ({judge.model[:12]})"
+
+
+def pass_rate_phrase(figures: Figures) -> str:
+    """Give the share that reaches the rubric's `pass_at`, if it has one."""
+    if isinstance(figures, PairFigures) or figures.pass_at is None or figures.pass_rate is None:
+        return ""
+    bounds = interval(figures.pass_rate_ci, ".0%")
+    return f"{figures.pass_rate:.0%} reach {figures.pass_at:g} ({bounds})"
+
+
+def failures_sentence(rubric: str, split: FailureSplit) -> str:
+    if not split.failed:
+        return f"No answer failed {rubric}."
+    unknown = f" For {split.unknown:,}, the retrieval has no grade." if split.unknown else ""
+    return (
+        f"Of {count_of(split.failed, 'answer')} that failed {rubric}, the passages lacked what "
+        f"was needed in {split.retrieval:,}; in {split.generation:,} they had it, and the answer "
+        f"did not (going by {split.retrieval_rubric}).{unknown}"
+    )
 
 
 def check_sentence(check: GateCheck) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from localjudge.errors import EXIT_GATE_FAILED, EXIT_INCOMPLETE
+from localjudge.report.failures import FailureSplit, split_failures
 from localjudge.report.figures import Figures, figures_of, split_by
 from localjudge.report.gates import GateReport
 from localjudge.report.json_form import HIDDEN, IF_PRESENT, INLINE
@@ -59,6 +60,7 @@ class Summary:
     by: str | None
     batch: int | None = field(default=None, metadata=IF_PRESENT)
     rubrics: dict[str, RubricSummary]
+    failures: dict[str, FailureSplit] | None = field(metadata=IF_PRESENT)
     notices: list[str]
     gates: GateReport | None = field(default=None, metadata=IF_PRESENT)
     saved: int | None = field(default=None, metadata=IF_PRESENT)
@@ -115,6 +117,7 @@ def summarise(
         by=by,
         batch=batch,
         rubrics=rubrics,
+        failures=split_failures(store, rubric_runs, batch or "current") or None,
         notices=notices,
     )
 
@@ -132,10 +135,10 @@ def _summarise_rubric(
     store: Store, rubric_run: RubricRun, scope: Scope, by: str | None, worst: int | None
 ) -> RubricSummary:
     grades = count_grades(store, rubric_run, scope, by)
-    scale, pairwise = rubric_run.scale, rubric_run.pairwise
+    pairwise = rubric_run.pairwise
     stopped = batches_stopped_early(store, rubric_run)
     groups = {
-        value: figures_of(group, scale, pairwise=pairwise, stopped=stopped)
+        value: figures_of(group, rubric_run, stopped)
         for value, group in sorted(split_by(grades if by else (), lambda g: g.group or "").items())
     }
     lowest = [
@@ -149,7 +152,7 @@ def _summarise_rubric(
         for grade in (lowest_grades(store, rubric_run, scope, worst) if worst else ())
     ]
     return RubricSummary(
-        figures=figures_of(grades, scale, pairwise=pairwise, stopped=stopped),
+        figures=figures_of(grades, rubric_run, stopped),
         pairwise=pairwise,
         samples=rubric_run.samples,
         run=rubric_run.run.number,

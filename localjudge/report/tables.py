@@ -37,6 +37,7 @@ def format_summary(summary: Summary) -> str:
         one_line(f"{summary.dataset}{batch}, run {summary.run}, {_judged_by(summary.judge)}"),
         *_figure_tables(summary, winner="A"),
         "\n".join(people),
+        "\n".join(phrases.failures_sentence(*item) for item in (summary.failures or {}).items()),
         *(_low_score(name, low) for name, rubric in rubrics for low in rubric.worst or ()),
         _totals(summary),
         _gates(summary.gates) if summary.gates else "",
@@ -54,7 +55,10 @@ def format_history(history: History) -> str:
             run.graded,
             _OUTCOMES[run.gate_outcome],
             run.batch or "-",
-            ", ".join(f"{name} {number(headline(found))}" for name, found in run.rubrics.items()),
+            ", ".join(
+                f"{name} {number(headline(found), number_form(found))}"
+                for name, found in run.rubrics.items()
+            ),
         ]
         for run in history.runs
     ]
@@ -157,7 +161,7 @@ def _answer(value: float | str) -> str:
 
 
 def _judged_by(judge: JudgeSummary | None) -> str:
-    return f"judged by {judge.name} ({judge.model[:12]})" if judge else "not judged"
+    return phrases.judged_by(judge) if judge else "not judged"
 
 
 def _sides(a: str, b: str, judge: JudgeSummary | None) -> str:
@@ -192,7 +196,7 @@ def _figure_tables(summary: Summary, winner: str) -> Iterator[str]:
     """Yield a table for each kind of rubric, since pairs and each scale have their own columns."""
     tables: dict[tuple[str, ...], list[list[object]]] = {}
     for name, rubric in summary.rubrics.items():
-        notes = [phrases.caveats(rubric.figures)]
+        notes = [_notes(rubric.figures)]
         if rubric.samples > 1:
             notes.append(f"{rubric.samples} samples each")
         if rubric.run != summary.run:
@@ -200,14 +204,20 @@ def _figure_tables(summary: Summary, winner: str) -> Iterator[str]:
         rows = tables.setdefault(_header(rubric.figures, winner), [])
         rows.append([name, *_cells(rubric.figures), ", ".join(filter(None, notes))])
         for value, group in (rubric.by or {}).items():
-            rows.append([_group(value), *_cells(group), phrases.caveats(group)])
+            rows.append([_group(value), *_cells(group), _notes(group)])
     for header, rows in tables.items():
         yield table(["rubric", "n", *header, "notes"], rows)
+
+
+def _notes(figures: Figures) -> str:
+    return ", ".join(filter(None, [phrases.pass_rate_phrase(figures), phrases.caveats(figures)]))
 
 
 def _header(figures: Figures, winner: str) -> tuple[str, ...]:
     if isinstance(figures, PairFigures):
         return f"{winner}'s win rate", "95% interval", "A/inconclusive/B", "followed position"
+    if figures.scale.is_pass_fail:
+        return "pass rate", "95% interval", "fail/pass"
     return "mean", "95% interval", "/".join(f"{point}s" for point in figures.distribution)
 
 

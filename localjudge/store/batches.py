@@ -1,10 +1,13 @@
 """Batches: the records whose text arrived in one import. A batch has its revision's number."""
 
 from localjudge.store.database import Store
-from localjudge.store.datasets import HAS_DERIVED_ID, IN_REVISION, Dataset
+from localjudge.store.datasets import HAS_DERIVED_ID, IN_REVISION, Dataset, add_sql_functions
 from localjudge.store.runs import RubricRun
 
-_SAME_TEXT = "new.text_hash = old.text_hash and new.own_hash is old.own_hash"
+# The ids of passages are kept in the metadata, but they are graded, as text is.
+_IDS = "retrieval_ids((select metadata from texts where record_id = {}.id))"
+_SAME_TEXT = f"""new.text_hash = old.text_hash and new.own_hash is old.own_hash
+    and {_IDS.format("new")} = {_IDS.format("old")}"""
 
 
 def link_unchanged_text(store: Store, dataset: Dataset, revision: int) -> None:
@@ -14,6 +17,7 @@ def link_unchanged_text(store: Store, dataset: Dataset, revision: int) -> None:
     one of the same text that left in this import.
     """
     parameters = {"dataset": dataset.id, "revision": revision}
+    add_sql_functions(store)
     arrived = "dataset_id = :dataset and batch = :revision"
     numbered = """select id, text_hash, own_hash,
         row_number() over (partition by text_hash, own_hash order by id) as copy from records"""

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from localjudge.checks.retrieval import retrieval_ids
 from localjudge.errors import InputError
 from localjudge.records import Record
 from localjudge.rubrics import OWN, parse_rubric
@@ -132,6 +133,12 @@ def any_record(store: Store, dataset: Dataset, field: str, *, has: bool = True) 
     return bool(store.value(sql, dataset.current))
 
 
+def has_retrieval(store: Store, dataset: Dataset) -> bool:
+    """Return whether any record of the dataset has, or had, a list of passages."""
+    sql = f"select 1 from {RECORDS_WITH_TEXT} where dataset_id = ? and context not null limit 1"
+    return bool(store.value(sql, (dataset.id,)))
+
+
 def metadata_names(store: Store, dataset: Dataset, revisions: set[int]) -> list[str]:
     rows = rows_in_order(store, dataset, revisions)
     return list({name: None for row in rows for name in json.loads(row["metadata"] or "{}")})
@@ -146,8 +153,13 @@ def require_metadata(store: Store, dataset: Dataset, revision: int, name: str) -
 
 
 def add_sql_functions(store: Store) -> None:
-    """Let queries use METADATA_VALUE."""
+    """Let queries look inside the metadata."""
+    store.connection.create_function("retrieval_ids", 1, _retrieval_ids, deterministic=True)
     store.connection.create_function("metadata_value", 2, _metadata_value, deterministic=True)
+
+
+def _retrieval_ids(metadata: str | None) -> str:
+    return repr(retrieval_ids(json.loads(metadata or "{}")))
 
 
 def _metadata_value(metadata: str | None, name: str) -> str | None:

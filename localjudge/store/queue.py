@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from localjudge.records import Record
 from localjudge.store.database import PAGE_ROWS, Store
-from localjudge.store.datasets import IN_REVISION, RECORDS_WITH_TEXT, record_of
+from localjudge.store.datasets import IN_REVISION, RECORDS_WITH_TEXT, has_retrieval, record_of
 from localjudge.store.runs import RubricRun, RunPlan
 
 # A server's refusal is no more final than a failure: the server may only have been busy.
-_MAY_PASS_NEXT_TIME = "(status = 'failed' or status = 'too_long' and context_size is null)"
+_HAS_FAILED = "(status = 'failed' or status = 'too_long' and context_size is null)"
+_MAY_PASS_NOW = f"({_HAS_FAILED} or status = 'too_long' and context_size < :context_size)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,9 @@ class Queue:
     With a subset, it first draws that many records of each batch, and skips the rest.
     """
 
-    def __init__(self, store: Store, rubric_runs: Sequence[RubricRun], plan: RunPlan) -> None:
+    def __init__(
+        self, store: Store, rubric_runs: Sequence[RubricRun], plan: RunPlan, context_size: int
+    ) -> None:
         self._store, self.rubric_runs, self.plan = store, list(rubric_runs), plan
         first = rubric_runs[0]
         # A record that crashes the process must not stand in front of the same ones every night.
@@ -43,17 +46,21 @@ class Queue:
             first.parameters,
         )
         salt = f"{first.run.judge.settings.get('seed', 0)}:{crashes}"
-        self._parameters = first.parameters | {"salt": salt}
+        self._parameters = first.parameters | {"salt": salt, "context_size": context_size}
         store.connection.create_function("shuffle_key", 3, shuffle_key, deterministic=True)
         for rubric_run in rubric_runs if plan.subset else ():
             self._draw_subset(rubric_run)
+        # Where other records have passages, an empty cell means that nothing was found.
+        self._blank_is_empty_retrieval = any(
+            run.choice.rubric and run.choice.rubric.judges == "context" for run in rubric_runs
+        ) and has_retrieval(store, first.dataset)
         setups = ", ".join(str(rubric_run.setup_id) for rubric_run in rubric_runs)
         self._table = f"temp.queue_{first.run.id}"
         store.execute(
             f"""create table {self._table} as
             select id as row_id, {" + ".join(map(self._lacks, rubric_runs))} as lacking,
                 exists (select 1 from grades where record_id = id and setup_id in ({setups})
-                    and replaced_in is null and {_MAY_PASS_NEXT_TIME}) as has_failed
+                    and replaced_in is null and {_HAS_FAILED}) as has_failed
             from records where {IN_REVISION} and lacking
             order by has_failed, batch desc, shuffle_key(content_hash, key, :salt)
             limit :limit""",
@@ -77,7 +84,12 @@ class Queue:
             self._parameters | {"row": row_id},
         )
         lacking = [rubric_run for n, rubric_run in enumerate(wanted) if row and row[n]]
-        return Pending(row_id, record_of(row), lacking) if row and lacking else None
+        if not (row and lacking):
+            return None
+        record = record_of(row)
+        if record.context is None and self._blank_is_empty_retrieval:
+            record = replace(record, context=())
+        return Pending(row_id, record, lacking)
 
     def _pending(self, condition: str) -> Iterator[Pending]:
         place = 0
@@ -95,7 +107,7 @@ class Queue:
         match = f"record_id = records.id and {setup}"
         settled = [
             f"""grades where {match} and replaced_in is null
-            and (not {_MAY_PASS_NEXT_TIME} or run_id = {rubric_run.run.id} and not reused)"""
+            and (not {_MAY_PASS_NOW} or run_id = {rubric_run.run.id} and not reused)"""
         ]
         if self.plan.subset:
             settled.append(f"skips where {match}")

@@ -144,6 +144,20 @@ def grade_rows(
     ]
 
 
+def count_score_pairs(
+    store: Store, first: RubricRun, second: RubricRun, scope: Scope
+) -> list[tuple[float, float | None, int]]:
+    """Count the first run's scored records by their score in it, and in the second run."""
+    rows = store.rows(
+        f"""select score, (select score from grades
+            where record_id = records.id and setup_id = :other_setup and run_id <= :other_run
+            order by run_id desc limit 1), count(*)
+        from records {JOIN_GRADES} where {in_scope(scope)} and score not null group by 1, 2""",
+        first.parameters | {"other_setup": second.setup_id, "other_run": second.run.id},
+    )
+    return [(score, other, count) for score, other, count in rows]
+
+
 def count_generated(store: Store, dataset_id: int) -> dict[int, int]:
     """Return how many grades each of a dataset's runs generated, by the run's id."""
     rows = store.rows(

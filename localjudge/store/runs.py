@@ -31,6 +31,10 @@ class RubricChoice:
         return self.rubric.hash if self.rubric else OWN
 
     @property
+    def is_check(self) -> bool:
+        return bool(self.rubric and self.rubric.check)
+
+    @property
     def scale(self) -> Scale:
         return self.rubric.scale if self.rubric else FIVE_POINTS
 
@@ -44,6 +48,10 @@ class JudgeDescription:
     settings: dict[str, Any]
     name: str
     notice: str | None = None
+
+
+CHECKS = JudgeDescription(hash="checks", model="checks", settings={}, name="checks")
+"""The judge of every check, so that a check's grades outlive a change of model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,9 +128,7 @@ def start_run(
 ) -> list[RubricRun]:
     """Record a new run of the dataset's current revision."""
     with store.transaction():
-        judge_id = store.find_or_insert(
-            "judges", {"hash": judge.hash}, model=judge.model, settings=to_json(judge.settings)
-        )
+        judge_id = _judge_id(store, judge)
         sql = "select coalesce(max(number), 0) + 1 from runs where dataset_id = ?"
         run_id = store.insert(
             "runs",
@@ -140,10 +146,10 @@ def start_run(
         )
         for choice in choices:
             setup = {
-                "judge_id": judge_id,
+                "judge_id": _judge_id(store, CHECKS) if choice.is_check else judge_id,
                 "rubric_id": rubric_id(store, choice),
                 "pairwise": plan.pairwise,
-                "samples": plan.samples,
+                "samples": 1 if choice.is_check else plan.samples,
             }
             store.insert(
                 "run_rubrics",
@@ -151,6 +157,7 @@ def start_run(
                 name=choice.name,
                 source=choice.source,
                 setup_id=store.find_or_insert("setups", setup),
+                pass_at=choice.rubric and choice.rubric.pass_at,
             )
     return rubric_runs_of(store, dataset, run_id)
 
@@ -209,7 +216,7 @@ def rubric_runs_of(store: Store, dataset: Dataset, run_id: int) -> list[RubricRu
     """Return the run's rubrics, in the order in which they were given."""
     run = get_run(store, run_id)
     rows = store.rows(
-        """select name, source, setup_id, setups.*, content, judges.hash, model, settings
+        """select name, source, pass_at, setup_id, setups.*, content, judges.hash, model, settings
         from run_rubrics join setups on setups.id = setup_id
         join rubrics on rubrics.id = rubric_id join judges on judges.id = judge_id
         where run_id = ? order by run_rubrics.rowid""",
@@ -219,10 +226,7 @@ def rubric_runs_of(store: Store, dataset: Dataset, run_id: int) -> list[RubricRu
         RubricRun(
             dataset=dataset,
             run=run,
-            choice=RubricChoice(
-                row["source"],
-                row["content"] and parse_rubric(row["name"], json.loads(row["content"])),
-            ),
+            choice=RubricChoice(row["source"], _rubric_of(row)),
             judge=run.judge if row["hash"] == run.judge.hash else _judge_of(row, row["model"]),
             setup_id=row["setup_id"],
             judge_id=row["judge_id"],
@@ -244,6 +248,19 @@ def latest_rubric_runs(store: Store, dataset: Dataset) -> list[RubricRun]:
         for rubric_run in rubric_runs_of(store, dataset, run_id)
         if latest[rubric_run.name] == run_id
     ]
+
+
+def _judge_id(store: Store, judge: JudgeDescription) -> int:
+    settings = to_json(judge.settings)
+    return store.find_or_insert(
+        "judges", {"hash": judge.hash}, model=judge.model, settings=settings
+    )
+
+
+def _rubric_of(row: sqlite3.Row) -> Rubric | None:
+    if row["content"] is None:
+        return None
+    return parse_rubric(row["name"], json.loads(row["content"]) | {"pass_at": row["pass_at"]})
 
 
 def _judge_of(row: sqlite3.Row, name: str, notice: str | None = None) -> JudgeDescription:

@@ -54,7 +54,9 @@ def named_baselines(
     for choice in choices:
         same = [scores for scores in named if scores.choice.hash == choice.hash]
         names = [scores.choice.name for scores in named]
-        if usable := [scores for scores in same if scores.judge.hash == judge.hash]:
+        if usable := [
+            scores for scores in same if choice.is_check or scores.judge.hash == judge.hash
+        ]:
             found[choice.name] = usable[0]
             continue
         if same:

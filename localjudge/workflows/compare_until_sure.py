@@ -45,7 +45,7 @@ def compare_until_sure(options: CompareOptions) -> Comparison:
                 sides: list[Side] = [
                     begin_run(store, dataset, grader, choices, options.plan)
                     if dataset
-                    else named_baselines(store, reference, choices, describe_judge(grader))
+                    else named_baselines(store, reference, choices, describe_judge(grader, choices))
                     for reference, dataset in zip((options.a, options.b), datasets, strict=True)
                 ]
             graded, saved = _grade(store, grader, sides, options.plan.samples)

@@ -11,8 +11,8 @@ from localjudge.store.opening import open_store
 from localjudge.store.queue import Queue
 from localjudge.store.saving import usual_output_tokens
 from localjudge.workflows.baselines import scores_from_files
-from localjudge.workflows.grade import GradeOptions, prepare
-from localjudge.workflows.rubric_choice import load_choices
+from localjudge.workflows.grade import GradeOptions, choices_before_import, prepare
+from localjudge.workflows.rubric_choice import needs_model
 from localjudge.workflows.runner import StoredSamples, assignment_of, begin_run
 
 # Beyond this, the counts are scaled up from the front of the queue, which is shuffled.
@@ -21,23 +21,29 @@ _RECORDS_TOKENISED = 300
 
 def forecast(options: GradeOptions) -> Forecast:
     """Return what `grade` would do with these options. A model that is not here is not pulled."""
-    file, choices = options.file(), load_choices(options.rubrics)
-    missing = options.judge.model_to_pull
-    grader = None if missing else Grader(options.judge)
-    with open_store(options.db, create=bool(file)) as store, store.dry_run():
-        job = prepare(store, options, choices, grader)
-        if grader is None:
-            advice = f"For tokens, memory and time, first run `localjudge models pull {missing}`."
-            pending = count_records(store, job.dataset) * len(job.choices)
-            return Forecast(
-                dataset=job.dataset.name, judge=str(missing), pending=pending, notices=[advice]
-            )
-        queue = begin_run(store, job.dataset, grader, job.choices, options.plan)
-        known = scores_from_files(job.baselines, options.plan.samples)
-        cost, notices = _cost(store, queue, grader, known)
+    file, grader = options.file(), Grader(options.judge)
+    with open_store(options.db, create=bool(file)) as store:
+        choices = choices_before_import(store, options)
+        uses_model = needs_model(choices)
+        missing = options.judge.model_to_pull if uses_model else None
+        if uses_model and not missing:
+            grader.find_model()  # before the store is locked: hashing takes a while
+        with store.dry_run():
+            job = prepare(store, options, choices, None if missing else grader)
+            if missing:
+                advice = (
+                    f"For tokens, memory and time, first run `localjudge models pull {missing}`."
+                )
+                pending = count_records(store, job.dataset) * len(job.choices)
+                return Forecast(
+                    dataset=job.dataset.name, judge=missing, pending=pending, notices=[advice]
+                )
+            queue = begin_run(store, job.dataset, grader, job.choices, options.plan)
+            known = scores_from_files(job.baselines, options.plan.samples)
+            cost, notices = _cost(store, queue, grader, known) if uses_model else (None, [])
     return Forecast(
         dataset=job.dataset.name,
-        judge=grader.identity.name,
+        judge=queue.rubric_runs[0].run.judge.name,
         pending=queue.grades,
         cost=cost,
         notices=notices,
@@ -47,18 +53,23 @@ def forecast(options: GradeOptions) -> Forecast:
 def _cost(
     store: Store, queue: Queue, grader: Grader, known: KnownScores
 ) -> tuple[Cost | None, list[str]]:
-    first, looked_at = queue.rubric_runs[0], list(islice(queue, _RECORDS_TOKENISED))
+    cache, looked_at = (
+        StoredSamples(store, queue.rubric_runs),
+        list(islice(queue, _RECORDS_TOKENISED)),
+    )
     work = grader.estimate(
         map(assignment_of, looked_at),
         samples=queue.plan.samples,
         pairwise=queue.plan.pairwise,
-        cache=StoredSamples(store, first),
+        cache=cache,
         known=known,
     )
     if work is None:
         return None, ["Tokens, memory and time are known only for this machine."]
     factor = queue.grades / max(sum(len(pending.rubric_runs) for pending in looked_at), 1)
-    output = work.samples * (usual_output_tokens(store, first.judge_id) or work.usual_output_tokens)
+    output = work.samples * (
+        usual_output_tokens(store, cache.rubric_run.judge_id) or work.usual_output_tokens
+    )
     tokens = factor * (work.prompt_tokens - work.shared_tokens + output)
     rate = grader.speed.tokens_per_second if grader.speed else None
     cost = Cost(

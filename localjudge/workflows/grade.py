@@ -10,13 +10,13 @@ from pathlib import Path
 from localjudge.errors import InputError, StoreBusyError
 from localjudge.judge.grader import Grader
 from localjudge.judge.options import JudgeOptions
-from localjudge.readers import STDIN
+from localjudge.readers import STDIN, Source
 from localjudge.report.imports import format_import
 from localjudge.report.score_sets import ScoreSet, judge_difference
 from localjudge.report.summary import Summary, summarise
 from localjudge.store.batches import count_left_ungraded
 from localjudge.store.database import Store
-from localjudge.store.datasets import Dataset, get_dataset, require_metadata
+from localjudge.store.datasets import Dataset, all_datasets, get_dataset, require_metadata
 from localjudge.store.lock import hold_store
 from localjudge.store.opening import open_store
 from localjudge.store.runs import RubricChoice, RubricRun, RunPlan, previous_run, rubric_runs_of
@@ -25,7 +25,12 @@ from localjudge.workflows.baselines import named_baselines, scores_from_files
 from localjudge.workflows.gate import GateOptions, Gates
 from localjudge.workflows.gate_until_sure import grade_for_gates
 from localjudge.workflows.importing import ImportOptions, check_file, import_into
-from localjudge.workflows.rubric_choice import load_choices, usual_choices
+from localjudge.workflows.rubric_choice import (
+    default_choices,
+    load_choices,
+    needs_model,
+    remembered_choices,
+)
 from localjudge.workflows.runner import begin_run, describe_judge, running
 
 
@@ -35,6 +40,7 @@ class GradeOptions:
     target: str | None = None
     """A file to import, or a dataset's name."""
     rubrics: Sequence[str] = ()
+    criteria: Sequence[str] = ()
     by: str | None = None
     max_time: float | None = None
     source: ImportOptions = field(default_factory=ImportOptions)
@@ -69,19 +75,34 @@ class Job:
 def grade(options: GradeOptions, on_stop: Callable[[Summary], None] = lambda _: None) -> Summary:
     """Do the whole job. If it is stopped on the way, `on_stop` is told how far it came."""
     deadline = math.inf if options.max_time is None else time.monotonic() + options.max_time
-    db, file, choices = options.db, options.file(), load_choices(options.rubrics)
-    if file and options.judge.model_to_pull:
-        check_file(db, file, options.source)  # before a long download
+    db, file = options.db, options.file()
     # The lock comes first, so that a second run is turned away even while the store is busy.
     with (
         hold_store(db),
         open_store(db, create=bool(file), deadline=deadline) as store,
         Grader(options.judge) as grader,
     ):
-        grader.find_model()
+        choices = choices_before_import(store, options)
+        grader.require_rubric([c.rubric for c in choices], pairwise=options.plan.pairwise)
+        if needs_model(choices):
+            if file and options.judge.model_to_pull:
+                check_file(db, file, options.source)  # before a long download
+            grader.find_model()
         with store.transaction():  # a wrong option leaves the import undone
             job = prepare(store, options, choices, grader)
         return _run(store, options, job, grader, on_stop)
+
+
+def choices_before_import(store: Store, options: GradeOptions) -> list[RubricChoice]:
+    """Return the rubrics that were given or are remembered. With none, the records decide."""
+    if given := load_choices(options.rubrics, options.criteria):
+        options.gates.validate(given, options.plan)
+        return given
+    if file := options.file():
+        dataset = all_datasets(store).get(options.source.dataset or Source(path=file).default_name)
+    else:
+        dataset = get_dataset(store, options.target or options.source.dataset)
+    return remembered_choices(store, dataset, options.judge.template)
 
 
 def prepare(
@@ -94,13 +115,13 @@ def prepare(
         notice(format_import(imported))
         name, notices = imported.counts.dataset, imported.notices
     dataset = get_dataset(store, name)
-    choices = choices or usual_choices(store, dataset, options.judge.template)
+    choices = choices or default_choices(store, dataset)
     options.gates.validate(choices, options.plan)
     if options.by:
         require_metadata(store, dataset, dataset.revision, options.by)
     baselines = {}
     if grader and (reference := options.gates.fail_on_drop):
-        baselines = named_baselines(store, reference, choices, describe_judge(grader))
+        baselines = named_baselines(store, reference, choices, describe_judge(grader, choices))
     return Job(dataset, choices, baselines, notices)
 
 

@@ -14,6 +14,7 @@ from localjudge.readers.names import key_of
 from localjudge.readers.rows import BadRowError, is_blank
 from localjudge.records import Record, record_hashes
 from localjudge.rubrics import Rubric
+from localjudge.scale import read_score
 from localjudge.stats.votes import consensus
 from localjudge.store.database import Store
 from localjudge.store.datasets import (
@@ -70,7 +71,8 @@ class Question:
 
     @property
     def answers(self) -> Sequence[str]:
-        return SIDES if self.pairwise else self.rubric.scale.answers
+        scale = self.rubric.scale
+        return SIDES if self.pairwise else ("fail", "pass") if scale.is_pass_fail else scale.answers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,7 +191,9 @@ class _Labelling:
         answer = ask(
             Question(number=number, of=of, record=shown, rubric=rubric, pairwise=self.pairwise)
         )
-        return {"A": "B", "B": "A"}.get(answer, answer) if turned and answer else answer
+        if answer is None or not self.pairwise:
+            return answer and self._parse("the answer", answer)
+        return {"A": "B", "B": "A"}.get(answer, answer) if turned else answer
 
     def _file_cells(self, source: Source, column: str | None) -> Iterator[tuple[str, str, Any]]:
         wanted = (key_of(column),) if column else _LABEL_COLUMNS
@@ -245,15 +249,10 @@ class _Labelling:
             raise InputError(
                 f"{place}: a pair's label must be {', '.join(self.codes)}. See --codes."
             )
-        try:
-            score = float(text.replace(",", "."))
-        except ValueError:
-            score = float("nan")
-        if score not in self.choice.scale:
-            raise InputError(
-                f"{place}: a label must be a score from {self.choice.scale}. "
-                "For pairs, add --pairwise."
-            )
+        scale = self.choice.scale
+        if (score := read_score(text, scale)) is None:
+            wanted = "pass or fail" if scale.is_pass_fail else f"a score from {scale}"
+            raise InputError(f"{place}: a label must be {wanted}. For pairs, add --pairwise.")
         return str(score)
 
     def _rubric_id(self) -> int:

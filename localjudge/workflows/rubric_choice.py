@@ -6,7 +6,14 @@ from pathlib import Path
 
 from localjudge import prompts
 from localjudge.errors import InputError
-from localjudge.rubrics import IN_TEMPLATE, OWN, builtin_names, load_rubric, rubric_path
+from localjudge.rubrics import (
+    IN_TEMPLATE,
+    OWN,
+    builtin_names,
+    load_rubric,
+    parse_criterion,
+    rubric_path,
+)
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset, any_record
 from localjudge.store.runs import RubricChoice, rubric_runs_of, run_ids
@@ -15,12 +22,13 @@ from localjudge.system.progress import notice
 _DEFAULTS = ("correctness", "relevance", "logical-robustness")
 
 
-def load_choices(names_or_paths: Sequence[str]) -> list[RubricChoice]:
-    """Load what `-r` gives, each rubric once."""
-    choices = list(dict.fromkeys(map(load_choice, names_or_paths)))
+def load_choices(names_or_paths: Sequence[str], criteria: Sequence[str] = ()) -> list[RubricChoice]:
+    """Load what `-r` and `--criterion` give, each rubric once."""
+    asked = [RubricChoice("", parse_criterion(text)) for text in criteria]
+    choices = list(dict.fromkeys([*map(load_choice, names_or_paths), *asked]))
     for name, count in Counter(choice.name for choice in choices).items():
         if count > 1:
-            raise InputError(f"Two different rubrics are called '{name}'. Rename one's file.")
+            raise InputError(f"Two different rubrics are called '{name}'. Rename one of them.")
     return choices
 
 
@@ -32,16 +40,35 @@ def load_choice(name_or_path: str) -> RubricChoice:
     return RubricChoice(source, load_rubric(name_or_path))
 
 
+def needs_model(choices: Sequence[RubricChoice]) -> bool:
+    """Return whether grading needs a model, as the default rubrics do."""
+    return not choices or not all(choice.is_check for choice in choices)
+
+
 def usual_choices(
     store: Store, dataset: Dataset, template: str | None = None
 ) -> list[RubricChoice]:
-    """Return the rubrics last used on the dataset, as their files now stand, or the defaults."""
+    """Return the rubrics last used on the dataset, or else the defaults."""
+    return remembered_choices(store, dataset, template) or default_choices(store, dataset)
+
+
+def remembered_choices(
+    store: Store, dataset: Dataset | None, template: str | None
+) -> list[RubricChoice]:
+    """Return the rubric inside the template, or those last used, as their files now stand."""
     if not prompts.uses_rubric(prompts.checked_template(template)):
         return [RubricChoice(IN_TEMPLATE.name, IN_TEMPLATE)]
+    if dataset is None:
+        return []
     for run_id in reversed(run_ids(store, dataset).values()):
         used = [rubric_run.choice for rubric_run in rubric_runs_of(store, dataset, run_id)]
         if used[0].rubric != IN_TEMPLATE:
             return list(map(_reload, used))
+    return []
+
+
+def default_choices(store: Store, dataset: Dataset) -> list[RubricChoice]:
+    """Return the rubrics that suit the records of a dataset that has not been graded."""
     names = [OWN] if any_record(store, dataset, "own_rubric") else []
     if not names or any_record(store, dataset, "own_rubric", has=False):
         names += _DEFAULTS
@@ -52,7 +79,7 @@ def usual_choices(
 
 
 def _reload(choice: RubricChoice) -> RubricChoice:
-    if not choice.source:  # it came from a baseline file
+    if not choice.source:  # a criterion, or one from a baseline file
         return choice
     if Path(choice.source).is_absolute() and not Path(choice.source).is_file():
         notice(f"{choice.source} is gone; using the copy of that rubric in the store.")

@@ -17,6 +17,7 @@ from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset
 from localjudge.store.queue import Pending, Queue
 from localjudge.store.runs import (
+    CHECKS,
     JudgeDescription,
     RubricChoice,
     RubricRun,
@@ -32,7 +33,10 @@ from localjudge.workflows.deadline import Deadline, OutOfTimeError
 _CHEAP_GRADES_PER_COMMIT = 2000
 
 
-def describe_judge(grader: Grader) -> JudgeDescription:
+def describe_judge(grader: Grader, choices: Sequence[RubricChoice]) -> JudgeDescription:
+    """Return the judge of a run of these rubrics. Checks alone need no model to be looked up."""
+    if all(choice.is_check for choice in choices):
+        return CHECKS
     identity = grader.identity
     return JudgeDescription(
         hash=identity.hash,
@@ -47,14 +51,20 @@ def begin_run(
     store: Store, dataset: Dataset, grader: Grader, choices: Sequence[RubricChoice], plan: RunPlan
 ) -> Queue:
     """Record a new run, and return its queue."""
-    reads_metadata = prompts.uses_metadata(grader.identity.template)
+    grader.require_rubric([choice.rubric for choice in choices], pairwise=plan.pairwise)
+    judge = describe_judge(grader, choices)
     with store.transaction():  # a run and its subset are recorded together, or not at all
-        rubric_runs = start_run(store, dataset, describe_judge(grader), choices, plan, _versions())
+        rubric_runs = start_run(store, dataset, judge, choices, plan, _versions())
         for rubric_run in rubric_runs:
             saving.carry_over_skips(store, rubric_run)
-            if not reads_metadata:
+            check = rubric_run.choice.rubric and rubric_run.choice.rubric.check
+            if not (
+                check.scoring.reads_metadata
+                if check
+                else prompts.uses_metadata(grader.identity.template)
+            ):
                 saving.carry_over_grades(store, rubric_run)
-        return Queue(store, rubric_runs, plan)
+        return Queue(store, rubric_runs, plan, grader.context_size)
 
 
 def assignment_of(pending: Pending) -> Assignment:
@@ -64,14 +74,16 @@ def assignment_of(pending: Pending) -> Assignment:
 class StoredSamples:
     """The store as a judge's cache. Each sample is committed as it finishes."""
 
-    def __init__(self, store: Store, rubric_run: RubricRun) -> None:
-        self._store, self._rubric_run = store, rubric_run
+    def __init__(self, store: Store, rubric_runs: Sequence[RubricRun]) -> None:
+        self._store = store
+        self.rubric_run = min(rubric_runs, key=lambda rubric_run: rubric_run.choice.is_check)
+        """One that the model judges, if any is."""
 
     def get(self, key: str, /) -> Sample | None:
-        return saving.find_sample(self._store, self._rubric_run.judge_id, *split_sample_key(key))
+        return saving.find_sample(self._store, self.rubric_run.judge_id, *split_sample_key(key))
 
     def __setitem__(self, key: str, sample: Sample, /) -> None:
-        saving.save_sample(self._store, self._rubric_run, *split_sample_key(key), sample)
+        saving.save_sample(self._store, self.rubric_run, *split_sample_key(key), sample)
 
 
 @contextmanager
@@ -85,7 +97,7 @@ def running(
     total = sum(queue.grades for queue in queues)
     if total:
         amount = f"{'At most ' * queues[0].plan.until_sure}{count_of(total, 'grade')}"
-        notice(f"{amount} to make with {grader.identity.name}.")
+        notice(f"{amount} to make with {queues[0].rubric_runs[0].run.judge.name}.")
     with Progress("Grading", total, "grades") as progress:
         runner = Runner(store, grader, queues, progress, known or {})
         try:
@@ -185,7 +197,7 @@ class Runner:
             assignments,
             samples=self._plan.samples,
             pairwise=self._plan.pairwise,
-            cache=StoredSamples(self._store, self._queues[0].rubric_runs[0]),
+            cache=StoredSamples(self._store, self._queues[0].rubric_runs),
             known=self._known,
             progress=self._tick,
         )
@@ -205,7 +217,8 @@ class Runner:
 
 
 def was_generated(new: NewGrade) -> bool:
-    return new.grade.status == "ok" and not new.grade.reused
+    """Return whether the model wrote anything for this grade."""
+    return bool(new.grade.samples) and not new.grade.reused
 
 
 def _versions() -> dict[str, str]:

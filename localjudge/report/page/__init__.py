@@ -15,6 +15,7 @@ from localjudge.report.figures import headline
 from localjudge.report.history import batch_entries
 from localjudge.report.score_sets import change_of
 from localjudge.report.summary import Summary
+from localjudge.scale import SHARE, Scale
 from localjudge.store.database import Store, now
 from localjudge.store.grades import all_grades, grade_at
 from localjudge.store.runs import RubricRun
@@ -43,14 +44,14 @@ def write_report(
         ][-_TREND_BATCHES:]
         for name in summary.rubrics
     }
-    _write(stream, "report", _entries(grades, redact), summary=summary, trends=trends)
+    _write(stream, "report", _entries(grades, rubric_runs, redact), summary=summary, trends=trends)
 
 
 def write_head_to_head(
     stream: TextIO, store: Store, result: HeadToHead, rubric_runs: Sequence[RubricRun]
 ) -> None:
     """Write the page of two datasets whose responses were judged against each other."""
-    entries = _entries(all_grades(store, rubric_runs))
+    entries = _entries(all_grades(store, rubric_runs), rubric_runs)
     _write(stream, "duel", entries, summary=result.summary, sides=result, trends={})
 
 
@@ -61,11 +62,14 @@ def write_comparison(stream: TextIO, store: Store, comparison: Comparison) -> No
 
 
 def _entries(
-    grades: Iterable[Grade], redact: Callable[[Grade], Grade] | None = None
+    grades: Iterable[Grade],
+    rubric_runs: Sequence[RubricRun],
+    redact: Callable[[Grade], Grade] | None = None,
 ) -> Iterator[Entry]:
+    scales = {rubric_run.name: rubric_run.scale for rubric_run in rubric_runs}
     for _, of_record in groupby(grades, key=lambda grade: grade.record):
         shown = [redact(grade) if redact else grade for grade in of_record]
-        yield _texts(shown[0].record) | {"grades": list(map(_result, shown))}
+        yield _texts(shown[0].record) | {"grades": [_result(g, scales[g.rubric]) for g in shown]}
 
 
 def _texts(record: Record) -> Entry:
@@ -73,24 +77,39 @@ def _texts(record: Record) -> Entry:
     return {name: getattr(record, name) for name in names}
 
 
-def _result(grade: Grade) -> Entry:
+def _result(grade: Grade, scale: Scale) -> Entry:
     names = ("rubric", "status", "score", "winner", "forced", "feedback", "reason")
-    return {name: value for name in names if (value := getattr(grade, name)) is not None}
+    result = {name: value for name in names if (value := getattr(grade, name)) is not None}
+    if grade.score is None:
+        return result
+    point = scale.nearest_point(grade.score)
+    word = ("fail", "pass")[point] if scale.is_pass_fail else None
+    return result | {
+        "shade": _shade(grade.score, scale),
+        "filter": word or (f"{grade.score:.1f}" if scale == SHARE else str(point)),
+        "badge": word if word and grade.score == point else f"{round(grade.score, 2):g}",
+    }
+
+
+def _shade(score: float, scale: Scale) -> float:
+    """Return where a score would stand from 1 to 5, which is how the page ranks and colours."""
+    return round(1 + 4 * (score - scale.lowest) / scale.width, 3)
 
 
 def _compared_entries(store: Store, comparison: Comparison) -> Iterator[Entry]:
     for name, rubric in comparison.rubrics.items():
+        scale = rubric.sides[0].choice.scale
         for rows, scores in zip(rubric.pairs.rows, rubric.pairs.scores, strict=True):
             first, second = (
                 grade_at(store, side.rubric_run, row.row_id)
                 for side, row in zip(rubric.sides, rows, strict=True)
                 if side.rubric_run
             )
-            result = {"rubric": name, "before": _result(first), "change": change_of(scores)}
+            result = {"rubric": name, "before": _result(first, scale), "change": change_of(scores)}
             yield _texts(second.record) | {
                 "response": first.record.response,
                 "response_b": second.record.response,
-                "grades": [_result(second) | result],
+                "grades": [_result(second, scale) | result],
             }
 
 
@@ -113,6 +132,7 @@ def _write(stream: TextIO, kind: str, entries: Iterable[Entry], **results: objec
             results,
             kind=kind,
             headline=headline,
+            shade=lambda score, scale: round(_shade(score, scale)),
             entries=map(_embeddable, entries),
             phrases=phrases,
             date=now()[:10],

@@ -3,7 +3,6 @@
 
 const PAGE_SIZE = 50;
 const byId = (id) => document.getElementById(id);
-const short = (score) => String(Math.round(score * 100) / 100);
 const winners = document.body.dataset.kind === "duel" ? ["A", "inconclusive", "B"] : ["B", "inconclusive", "A"];
 
 function element(tag, className, text) {
@@ -14,9 +13,9 @@ function element(tag, className, text) {
 function describe(grade) {
   if (grade.before) {
     const result = ["fell", "same", "rose"][Math.sign(grade.change) + 1];
-    return { result, badge: `${short(grade.before.score)} → ${short(grade.score)}`, rank: grade.change };
+    return { result, badge: `${grade.before.badge} → ${grade.badge}`, rank: grade.change };
   }
-  if ("score" in grade) return { result: String(Math.round(grade.score)), badge: short(grade.score), rank: grade.score };
+  if ("score" in grade) return { result: grade.filter, badge: grade.badge, rank: grade.shade, colour: Math.round(grade.shade) };
   if (grade.winner) return { result: grade.winner, badge: grade.winner, rank: 1 + 2 * winners.indexOf(grade.winner) };
   return { result: grade.status.replace("_", " "), badge: "–", rank: null };
 }
@@ -47,7 +46,7 @@ function render(row) {
   const notes = [grade.rubric, record.id, grade.forced && "forced", row.rank === null && row.result];
   const summary = element("summary", "");
   summary.append(
-    element("span", `badge answer-${row.result}`, row.badge),
+    element("span", `badge answer-${row.colour ?? row.result}`, row.badge),
     element("span", "", record.instruction.slice(0, 300) || record.id),
     element("span", "muted", notes.filter(Boolean).join(" · ")),
   );
