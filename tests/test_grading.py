@@ -202,3 +202,12 @@ def test_a_dry_run_foretells_the_run_and_changes_nothing(run, four):
 def test_a_count_out_of_range_is_refused(run, four, option):
     assert "not in the range" in run("grade", EXAMPLE, "--model", four, option, code=2).err
     assert not Path("localjudge.db").exists()
+
+
+def test_a_larger_window_grades_what_was_too_long_and_keeps_the_rest(grade):
+    records = rows(3)
+    records[0]["response"] = "x" * 9000
+    assert grade(write_jsonl("a.jsonl", records), "-r", "relevance") == (2, 0, 1)
+    assert grade("--context-size", 8500) == (0, 2, 1)
+    assert grade("--context-size", 12_000) == (1, 2, 0)
+    assert grade() == (0, 3, 0)

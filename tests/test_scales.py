@@ -17,13 +17,13 @@ CRITERION = ("--criterion", "dry=Is it dry?")
 
 def test_one_run_of_rubrics_a_criterion_and_checks_is_gated_and_compared(run, reader):
     Path("dry-text.toml").write_text("check = 'contains'\ntext = '☂'\ninvert = true", "utf-8")
-    Path("short.toml").write_text("check = 'max-length'\ncharacters = 10")
+    Path("short.toml").write_text("check = 'max-length'\ncharacters = 7")
     asked = [*terse("good"), *terse("kind"), *CRITERION, "-r", "dry-text.toml", "-r", "short.toml"]
     floors = {"good": 4, "kind": 4, "dry": 0.9, "dry-text": 0.9, "short": 0.9}
     gates = [f"--fail-under={name}={floor}" for name, floor in floors.items()]
 
     def grade(name, bad, *options, code):
-        file = write_jsonl(f"{name}.jsonl", spoiled(rows(20), bad))
+        file = write_jsonl(f"{name}.jsonl", spoiled(rows(20, response="Answer."), bad))
         return run("grade", file, *asked, *reader, *gates, *options, "--json", code=code).json
 
     grade("old", 0, code=0)
@@ -113,3 +113,14 @@ def test_no_path_drops_a_score_of_zero(run, monkeypatch, tmp_path, data, highest
     for sides in (["a"], ["a", "a@1"]):
         agreement = run("agree", *sides, "--json").json["rubrics"]["s"]
         assert (agreement["n"], agreement["confusion"][0][0]) == (n, scores.count(0))
+
+
+def test_haystack_counts_a_fail_and_needs_no_model_for_a_check():
+    pytest.importorskip("haystack")
+    from localjudge.integrations.haystack import LocalJudgeEvaluator
+
+    saved = LocalJudgeEvaluator("valid-json").to_dict()
+    result = LocalJudgeEvaluator.from_dict(saved).run(
+        questions=["Q"] * 2, predicted_answers=["{}", "{"]
+    )
+    assert (result["score"], result["individual_scores"]) == (0.5, [1, 0])

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
-from localjudge import prompts
 from localjudge.errors import StoreBusyError
 from localjudge.judge.grader import Assignment, Grader
 from localjudge.judge.identity import split_sample_key
@@ -58,11 +57,7 @@ def begin_run(
         for rubric_run in rubric_runs:
             saving.carry_over_skips(store, rubric_run)
             check = rubric_run.choice.rubric and rubric_run.choice.rubric.check
-            if not (
-                check.scoring.reads_metadata
-                if check
-                else prompts.uses_metadata(grader.identity.template)
-            ):
+            if not (check.scoring.reads_metadata if check else grader.reads_metadata):
                 saving.carry_over_grades(store, rubric_run)
         return Queue(store, rubric_runs, plan, grader.context_size)
 
