@@ -66,7 +66,7 @@ def _scored(path: Path) -> Iterator[Record]:
 
 def _pairs(path: Path) -> Iterator[Record]:
     with Reading(Source(path=path)).records() as records:
-        yield from (record for _, record in records if record.metadata["label"] != 2)  # no ties
+        yield from (a.record for _, a in records if a.record.metadata["label"] != 2)  # no ties
 
 
 def _agreement(name: str, records: Iterable[Record], model: str, db: str) -> Any:

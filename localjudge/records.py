@@ -31,6 +31,16 @@ FIELDS = (
 )
 
 
+UPSTREAM_ERROR = "upstream_error"
+"""The key of the metadata that says why the system under test gave no response."""
+
+
+class ToolResults(tuple[str, ...]):
+    """A context made of what tools answered, which the record's transcript holds already."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     """A response to grade. A blank `reference` or `context` counts as absent."""
@@ -180,6 +190,11 @@ def is_plain_id(record_id: str) -> bool:
     return bool(re.fullmatch(r"[\w.:/#-]{1,64}", record_id, re.ASCII))
 
 
+def failed_upstream(record: Record) -> bool:
+    """Return whether the response is blank because the call for it failed."""
+    return bool(record.metadata.get(UPSTREAM_ERROR)) and not record.response.strip()
+
+
 def has_reference(record: Record) -> bool:
     return bool(record.reference and record.reference.strip())
 
@@ -192,7 +207,8 @@ def _passages(context: object) -> tuple[str, ...]:
     # A dict would give only its keys, and a set another order in each process.
     if isinstance(context, Mapping | Set) or not isinstance(context, Iterable):
         raise _wrong_type("context", "text or a list of texts", context)
-    passages = (context,) if isinstance(context, str) else tuple(context)
+    passages = (context,) if isinstance(context, str) else context
+    passages = passages if isinstance(passages, ToolResults) else tuple(passages)
     for passage in passages:
         _check_text("context", passage)
     return passages

@@ -16,7 +16,7 @@ from localjudge.scale import FIVE_POINTS, PASS_FAIL, Scale
 from localjudge.system.files import bundled, read_text
 
 Use = Literal["required", "optional", "never"]
-Subject = Literal["response", "context"]
+Subject = Literal["response", "context", "conversation"]
 
 SCORES = FIVE_POINTS.answers
 OWN = "own"

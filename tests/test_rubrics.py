@@ -19,6 +19,7 @@ def test_the_built_in_rubrics(run):
         "faithfulness": ("never", "required"),
         "context-relevance": ("never", "required"),
         "context-recall": ("required", "required"),
+        **dict.fromkeys(("resolution", "tool-use"), ("optional", "never")),
         "exact-match": ("required", "never"),
         **dict.fromkeys(checks, ("never", "never")),
         **dict.fromkeys(optional, ("optional", "optional")),

@@ -23,7 +23,7 @@ def read(content, *maps, name="data", skip_bad=False, **source):
     Path(name).write_bytes(content)
     reading = Reading(Source(path=Path(name), **source), parse_overrides(maps), skip_bad)
     with reading.records() as records:
-        return [record for _, record in records]
+        return [arrival.record for _, arrival in records]
 
 
 def flat(row):

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from localjudge.cli.common import db_option, emit, options, output_options
+from localjudge.cli.common import FILE, db_option, emit, options, output_options
 from localjudge.report.imports import format_import
 from localjudge.workflows.importing import ImportOptions, import_file
 
@@ -13,6 +13,19 @@ source_options = options(
     click.option("--table", metavar="NAME", help="A database's table, or a workbook's sheet."),
     click.option("--sql", metavar="SELECT", help="A query of a SQLite database."),
     click.option("--encoding", metavar="NAME", help="Such as cp1251.  [default: detected]"),
+    click.option("--delimiter", metavar="CHAR", help="Of a CSV file.  [default: detected]"),
+    click.option("--join", type=FILE, metavar="FILE", help="Add its questions and references."),
+    click.option(
+        "--turns",
+        type=click.Choice(["last", "each", "all"]),
+        help="What to grade in a conversation.  [default: last]",
+    ),
+    click.option("--conversation-id", metavar="COLUMN", help="Ties rows into conversations."),
+    click.option(
+        "--strip-thinking/--keep-thinking",
+        default=None,
+        help="Leave a model's <think> block out of its response.",
+    ),
     click.option(
         "--map", "maps", metavar="FIELD=COLUMN", multiple=True, help="Say which is which."
     ),

@@ -4,13 +4,17 @@ from functools import partial
 
 from localjudge.checks import CheckFailedError
 from localjudge.errors import MissingValueError
-from localjudge.records import Grade, Record, has_context, has_reference
+from localjudge.records import Grade, Record, failed_upstream, has_context, has_reference
 from localjudge.rubrics import OWN, Rubric
+
+_NO_RESPONSE = "the call for its response failed; upstream_error in its metadata says why"
 
 
 def grade_without_model(record: Record, rubric: Rubric | None, *, pairwise: bool) -> Grade | None:
     """Return the grade if it is plain without asking the judge. No rubric means the record's."""
     grade = partial(Grade, record=record, rubric=rubric.name if rubric else OWN)
+    if failed_upstream(record):
+        return grade(status="missing_field", reason=_NO_RESPONSE)
     if pairwise:
         is_tie = record.response == record.response_b and (rubric or record.own_rubric)
         return grade(status="ok", winner="inconclusive", reused=True) if is_tie else None

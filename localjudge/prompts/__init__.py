@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from localjudge.errors import InputError
+from localjudge.prompts.conversation import as_asked
 from localjudge.prompts.levels import levels_of
 from localjudge.prompts.profile import GENERAL, PROMETHEUS, Profile, template_source
 from localjudge.prompts.profile import TEMPLATE as TEMPLATE
@@ -66,6 +67,8 @@ def render(
     profile: Profile = PROMETHEUS,
 ) -> Prompt:
     """Return the prompt. Raises MissingValueError if a user's template needs an absent field."""
+    source = profile.template_for(pairwise=pairwise, override=template)
+    record = as_asked(record, rubric, keep_context=source not in _OUR_TEMPLATES)
     with_reference, with_context = fields_used(record, rubric)
     of_passages = rubric.judges == "context"
     levels = levels_of(rubric, profile)
@@ -80,7 +83,6 @@ def render(
         if pairwise
         else formatted_rubric(rubric.criteria, scores, answers),
     }
-    source = profile.template_for(pairwise=pairwise, override=template)
     if source == TEMPLATE:
         if of_passages:
             fields["instruction"] = _instruction_to_retrieve(record)

@@ -1,9 +1,12 @@
 """Build a record from a row, given which column is which field."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from localjudge.checks.retrieval import ID_FIELDS
+from localjudge.conversations.messages import Message, transcript
+from localjudge.conversations.turns import Arrival, Turns, arrivals_of
 from localjudge.readers import cells, chat
 from localjudge.readers.mapping import ABSENT, MAPPABLE, follow, is_conversation_column
 from localjudge.readers.rows import BadRowError, is_blank
@@ -18,6 +21,40 @@ class Builder:
         self._used = set(mapping.values())
         self._conversation_columns = set(filter(is_conversation_column, self._used))
         self._is_our_export = all(field in columns for field in MAPPABLE)
+
+    def arrivals(self, row: dict[str, Any], turns: Turns, cluster: str | None) -> list[Arrival]:
+        """Return the row's record or, if it is a conversation, those that `turns` asks for.
+
+        `cluster` is the column that says which rows are turns of one conversation.
+        """
+        record, messages = self.record(row), self._messages(row)
+        if not messages:
+            arrivals = [Arrival(record)]
+        elif turns != "last" and record.response_b is not None:
+            raise BadRowError("it has two responses, which only --turns last can compare")
+        else:
+            has_own_id = not is_blank(self._field(row, "id", cells.text_of))
+            arrivals = list(arrivals_of(record, messages, turns, has_own_id=has_own_id))
+        conversation = cells.text_of(row.get(cluster)) if cluster else None
+        return (
+            [replace(a, conversation=conversation) for a in arrivals] if conversation else arrivals
+        )
+
+    def _messages(self, row: dict[str, Any]) -> list[Message]:
+        """Return the whole conversation, or nothing if neither field holds messages."""
+        answer = self._field(row, "response", chat.turns_of)
+        if self._mapping["instruction"] == self._mapping["response"]:
+            return answer or []
+        request = self._field(row, "instruction", chat.turns_of)
+        if not (request or answer):
+            return []
+        if not request:
+            question = self._field(row, "instruction", cells.text_of)
+            request = [Message("user", question or "")]
+        if not answer:
+            text = self._field(row, "response", _response)
+            answer = [Message("assistant", text or "")]
+        return request + answer
 
     def record(self, row: dict[str, Any]) -> Record:
         instruction = self._field(row, "instruction", self._instruction)
@@ -61,7 +98,7 @@ class Builder:
         if turns := chat.turns_of(value):
             if self._mapping["instruction"] == self._mapping["response"]:
                 turns, _ = chat.split_off_answer(turns)
-            value = chat.transcript(turns)
+            value = transcript(turns)
         return cells.text_of(value)
 
     def _reference(self, value: Any) -> str | None:

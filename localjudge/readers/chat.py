@@ -4,11 +4,8 @@ import json
 import re
 from typing import Any
 
+from localjudge.conversations.messages import Message
 from localjudge.readers.cells import structure_in
-from localjudge.readers.rows import BadRowError
-
-Turn = tuple[str, str]
-"""A role and its text."""
 
 _ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
 _SPEAKER = re.compile(r"\n\n(Human|Assistant): ?")
@@ -24,7 +21,7 @@ def messages_in(cell: Any) -> Any:
     return parsed if turns_of(parsed) else cell
 
 
-def turns_of(value: Any) -> list[Turn] | None:
+def turns_of(value: Any) -> list[Message] | None:
     """Return a conversation's turns, or None if the value is no conversation."""
     if isinstance(value, dict):
         choices = value.get("choices")
@@ -32,28 +29,27 @@ def turns_of(value: Any) -> list[Turn] | None:
             value = choices[0].get("message")
         value = value.get("messages", [value]) if isinstance(value, dict) else None
     if isinstance(value, list) and value and all(map(_is_message, value)):
-        return [(_role(turn.get("role") or turn["from"]), _content(turn)) for turn in value]
+        return list(map(_message, value))
     return None
 
 
-def split_off_answer(turns: list[Turn]) -> tuple[list[Turn], str]:
-    """Return what came before the last assistant turn, and that turn's text."""
+def split_off_answer(turns: list[Message]) -> tuple[list[Message], str]:
+    """Return what came before the last assistant turn, and its text: empty, if there is none."""
     for index in reversed(range(len(turns))):
-        if turns[index][0] == "assistant":
-            return turns[:index], turns[index][1]
-    raise BadRowError("has no assistant turn")
-
-
-def transcript(turns: list[Turn]) -> str:
-    if len(turns) == 1 and turns[0][0] == "user":
-        return turns[0][1]
-    return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in turns)
+        if turns[index].role == "assistant":
+            return turns[:index], turns[index].text
+    return turns, ""
 
 
 def _is_message(value: object) -> bool:
     return isinstance(value, dict) and (
         bool(value.get("role")) or {"from", "value"} <= value.keys()
     )
+
+
+def _message(turn: dict[str, Any]) -> Message:
+    speaks = not turn.get("tool_calls") or bool(_content(turn | {"tool_calls": None}).strip())
+    return Message(_role(turn.get("role") or turn["from"]), _content(turn), speaks)
 
 
 def _role(name: object) -> str:

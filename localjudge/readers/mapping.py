@@ -212,9 +212,9 @@ class _Chooser:
 
 def _has_answer(value: Any) -> bool:
     """Return whether it is a conversation in which the assistant replies to something."""
-    return any(role == "assistant" for role, _ in (turns_of(value) or [])[1:])
+    return any(turn.role == "assistant" for turn in (turns_of(value) or [])[1:])
 
 
 def _is_answered(value: Any) -> bool:
     turns = turns_of(value) or []
-    return len(turns) > 1 and turns[-1][0] == "assistant"
+    return len(turns) > 1 and turns[-1].role == "assistant"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
+from localjudge.conversations.turns import Arrival, Turns
 from localjudge.errors import InputError
 from localjudge.readers.building import Builder
 from localjudge.readers.mapping import choose_columns, could_be_field
@@ -19,7 +20,6 @@ from localjudge.readers.privacy import (
 )
 from localjudge.readers.rows import BadRowError, Row
 from localjudge.readers.source import Source, read_rows
-from localjudge.records import Record
 from localjudge.system.escaping import list_names
 from localjudge.system.progress import notice
 
@@ -33,6 +33,8 @@ class Reading:
     source: Source
     overrides: Mapping[str, str] = field(default_factory=dict)
     skip_bad: bool = False
+    turns: Turns = "last"
+    strip_thinking: bool = False
     mapping: dict[str, str] = field(default_factory=dict)
     columns: dict[str, None] = field(default_factory=dict)
     """The columns' names in order, without any key that may be record text."""
@@ -46,7 +48,7 @@ class Reading:
     _sample: list[dict[str, Any]] = field(default_factory=list, init=False, repr=False)
 
     @contextmanager
-    def records(self) -> Iterator[Iterator[tuple[str, Record]]]:
+    def records(self) -> Iterator[Iterator[tuple[str, Arrival]]]:
         """Yield the records, each with its place. The first rows decide the mapping, on entry."""
         with closing(read_rows(self.source, self._recognise, self.notices.append)) as rows:
             first = list(islice(rows, _SAMPLE_ROWS))
@@ -64,7 +66,7 @@ class Reading:
         self.skipped.append(f"{place}: {cause}")
         notice(f"Left out {place}: {cause}.")
 
-    def _build(self, rows: Iterable[Row]) -> Iterator[tuple[str, Record]]:
+    def _build(self, rows: Iterable[Row]) -> Iterator[tuple[str, Arrival]]:
         builder, built = Builder(self.mapping, self._seen), 0
         for row in rows:
             try:
@@ -73,13 +75,14 @@ class Reading:
                 if not (self.mapping and self._seen.issuperset(row.values)):
                     self._choose_again(row)
                     builder = Builder(self.mapping, self._seen)
-                record = builder.record(row.values)
+                arrivals = builder.arrivals(row.values, self.turns, self.source.conversation_id)
             except BadRowError as error:
                 self.reject(row.place, str(error))
                 continue
             built += 1
-            self.empty_responses += not record.response.strip()
-            yield row.place, record
+            for arrival in arrivals:
+                self.empty_responses += not arrival.record.response.strip()
+                yield row.place, arrival
         if self.skipped and not built:
             raise InputError(f"{self.source.label}: every row was left out.")
 

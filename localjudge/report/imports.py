@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from localjudge.conversations.messages import title_of
 from localjudge.report.json_form import IF_PRESENT, INLINE
 from localjudge.store.importing import ImportCounts
 from localjudge.system.escaping import one_line
@@ -33,7 +34,7 @@ def format_import(result: ImportResult) -> str:
     for record in result.preview or ():
         shown = {
             name: json.dumps(value, ensure_ascii=False)
-            for name, value in record.items()
+            for name, value in (record | {"instruction": title_of(record["instruction"])}).items()
             if value or value == ""
         }
         lines += [

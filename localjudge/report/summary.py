@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from localjudge.conversations.messages import title_of
 from localjudge.errors import EXIT_GATE_FAILED, EXIT_INCOMPLETE
 from localjudge.report.failures import FailureSplit, split_failures
 from localjudge.report.figures import Figures, figures_of, split_by
@@ -145,7 +146,7 @@ def _summarise_rubric(
         LowScore(
             id=grade.record.id,
             score=grade.score,
-            instruction=grade.record.instruction,
+            instruction=title_of(grade.record.instruction),
             response=grade.record.response,
             feedback=grade.feedback,
         )

@@ -4,7 +4,7 @@ import json
 import textwrap
 from collections.abc import Sequence
 
-from localjudge.records import Grade, Record
+from localjudge.records import Grade, Record, ToolResults
 from localjudge.system.escaping import one_line, printable
 
 
@@ -24,9 +24,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def format_record(record: Record, grades: Sequence[Grade]) -> str:
+    passages = () if isinstance(record.context, ToolResults) else record.context or ()
     sections = [
         ("Instruction", record.instruction),
-        *((f"Passage {number}", text) for number, text in enumerate(record.context or (), 1)),
+        *((f"Passage {number}", text) for number, text in enumerate(passages, 1)),
         ("Response" if record.response_b is None else "Response A", record.response or "(empty)"),
         ("Response B", "(empty)" if record.response_b == "" else record.response_b),
         ("Reference", record.reference),

@@ -1,3 +1,4 @@
+drop view current_records;
 drop view latest_grades;
 
 -- Batches. A version that differs from the one before only in its metadata is not a new arrival.
@@ -109,7 +110,7 @@ create table early_stops (
 
 alter table datasets add column mapping text; -- JSON: how its source was last read
 alter table records add column conversation text; -- the same for all turns of one conversation
-alter table texts add column upstream_error text; -- why the system under test gave no response
+alter table texts add column tool_results text; -- JSON: the context, if there is no other
 
 -- Each message of a conversation once, however many graded turns follow it.
 create table messages (
@@ -117,10 +118,12 @@ create table messages (
     dataset_id integer not null references datasets,
     hash text not null, -- of this message and all before it
     previous_id integer references messages,
-    content text not null, -- JSON
+    role text not null,
+    text text not null,
     unique (dataset_id, hash)
 );
 create index messages_by_previous on messages (previous_id);
+-- If set, the instruction is the transcript up to that message, and its column holds only a hash.
 alter table texts add column last_message_id integer references messages;
 create index texts_by_message on texts (last_message_id) where last_message_id not null;
 
@@ -138,6 +141,22 @@ alter table labels add column note text;
 
 -- 0 until the file has been rewritten without the purged bytes.
 alter table purges add column compacted integer not null default 1;
+
+create view current_records as
+select datasets.name as dataset, key as id,
+    iif(last_message_id is null, instruction, (
+        with recursive chain(id) as (
+            select last_message_id union all select previous_id from messages join chain using (id))
+        select group_concat(line, char(10, 10)) from (
+            select upper(substr(role, 1, 1)) || substr(role, 2) || ': ' || text as line
+            from messages where id in chain order by id)
+    )) as instruction,
+    response, reference, context, response_b, own_rubric, metadata, conversation
+from records
+join datasets on datasets.id = dataset_id
+join texts on record_id = records.id
+where removed_in is null
+order by dataset_id, position;
 
 create view latest_grades as
 select datasets.name as dataset, key as id, latest.name as rubric,

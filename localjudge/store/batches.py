@@ -4,10 +4,9 @@ from localjudge.store.database import Store
 from localjudge.store.datasets import HAS_DERIVED_ID, IN_REVISION, Dataset, add_sql_functions
 from localjudge.store.runs import RubricRun
 
-# The ids of passages are kept in the metadata, but they are graded, as text is.
-_IDS = "retrieval_ids((select metadata from texts where record_id = {}.id))"
+_GRADED = "graded_metadata((select metadata from texts where record_id = {}.id))"
 _SAME_TEXT = f"""new.text_hash = old.text_hash and new.own_hash is old.own_hash
-    and {_IDS.format("new")} = {_IDS.format("old")}"""
+    and {_GRADED.format("new")} = {_GRADED.format("old")}"""
 
 
 def link_unchanged_text(store: Store, dataset: Dataset, revision: int) -> None:

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from localjudge.checks.retrieval import retrieval_ids
+from localjudge.conversations.messages import tool_results, transcript
 from localjudge.errors import InputError
-from localjudge.records import Record
+from localjudge.records import UPSTREAM_ERROR, Record, ToolResults
 from localjudge.rubrics import OWN, parse_rubric
 from localjudge.store.database import PAGE_ROWS, Store, to_json
+from localjudge.store.messages import load_history
 from localjudge.system.escaping import list_names, one_line
 from localjudge.system.nested import value_at
 
@@ -70,14 +72,19 @@ def get_dataset(store: Store, name: str | None) -> Dataset:
     raise InputError(one_line(f"{problem}. {store.path} has: {', '.join(datasets)}."))
 
 
-def record_of(row: sqlite3.Row) -> Record:
+def record_of(store: Store, row: sqlite3.Row) -> Record:
     """Build a record from a row of RECORDS_WITH_TEXT."""
+    instruction, context = row["instruction"] or "", row["context"] and json.loads(row["context"])
+    results = row["tool_results"] and ToolResults(json.loads(row["tool_results"]))
+    if row["last_message_id"]:
+        history = load_history(store, row["last_message_id"])
+        instruction, results = transcript(history), tool_results(history)
     return Record(
         id=row["key"],
-        instruction=row["instruction"] or "",
+        instruction=instruction,
         response=row["response"] or "",
         reference=row["reference"],
-        context=row["context"] and json.loads(row["context"]),
+        context=results if context is None else context,
         response_b=row["response_b"],
         own_rubric=row["own_rubric"] and parse_rubric(OWN, json.loads(row["own_rubric"])),
         metadata=json.loads(row["metadata"] or "{}"),
@@ -86,7 +93,7 @@ def record_of(row: sqlite3.Row) -> Record:
 
 def record_at(store: Store, row_id: int) -> Record:
     (row,) = store.rows(f"select * from {RECORDS_WITH_TEXT} where id = ?", (row_id,))
-    return record_of(row)
+    return record_of(store, row)
 
 
 def rows_in_order(store: Store, dataset: Dataset, revisions: set[int]) -> Iterator[sqlite3.Row]:
@@ -154,12 +161,14 @@ def require_metadata(store: Store, dataset: Dataset, revision: int, name: str) -
 
 def add_sql_functions(store: Store) -> None:
     """Let queries look inside the metadata."""
-    store.connection.create_function("retrieval_ids", 1, _retrieval_ids, deterministic=True)
+    store.connection.create_function("graded_metadata", 1, _graded_metadata, deterministic=True)
     store.connection.create_function("metadata_value", 2, _metadata_value, deterministic=True)
 
 
-def _retrieval_ids(metadata: str | None) -> str:
-    return repr(retrieval_ids(json.loads(metadata or "{}")))
+def _graded_metadata(text: str | None) -> str:
+    """Return the part of the metadata that is graded as text is, and so makes a record new."""
+    metadata = json.loads(text or "{}")
+    return repr([retrieval_ids(metadata), bool(metadata.get(UPSTREAM_ERROR))])
 
 
 def _metadata_value(metadata: str | None, name: str) -> str | None:

@@ -36,7 +36,7 @@ def all_grades(
     for record_row in (
         rows_of_batch(store, dataset, batch) if batch else rows_in_order(store, dataset, revisions)
     ):
-        record = record_of(record_row)
+        record = record_of(store, record_row)
         for rubric_run in rubric_runs:
             for row in _grade_row(store, rubric_run, record_row["id"], batch or "current"):
                 yield _grade_of(store, rubric_run, row, record)

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
+from localjudge.conversations.turns import Arrival
 from localjudge.errors import InputError
 from localjudge.hashing import hash_value
 from localjudge.records import Record, derived_id, record_hashes
@@ -12,6 +13,7 @@ from localjudge.store.batches import link_unchanged_text
 from localjudge.store.database import Store, now, to_json
 from localjudge.store.datasets import Dataset, all_datasets, count_records
 from localjudge.store.keyed_hashes import Tombstones
+from localjudge.store.messages import save_history
 
 
 @dataclass
@@ -33,7 +35,7 @@ def import_records(
     store: Store,
     name: str,
     source: dict[str, str],
-    records: Iterable[tuple[str, Record]],
+    records: Iterable[tuple[str, Record | Arrival]],
     *,
     named: bool,
     append: bool,
@@ -48,7 +50,7 @@ def import_records(
         dataset = _claim_name(store, name, source, named)
         merge = _Merge(store, dataset, append, reject)
         for place, record in records:
-            merge.take(place, record)
+            merge.take(place, record if isinstance(record, Arrival) else Arrival(record))
         return merge.finish()
 
 
@@ -78,10 +80,12 @@ class _Merge:
         self._position: int = store.value(last, (dataset.id,)) if append else 0
         store.execute("create temp table seen (record_id integer primary key, place, copies)")
 
-    def take(self, place: str, record: Record) -> None:
+    def take(self, place: str, arrival: Arrival) -> None:
+        record, conversation = arrival.record, arrival.conversation
         text_hash, content_hash = record_hashes(record)
         key = record.id
-        if self._tombstones.cover(key, content_hash):
+        is_purged = conversation and self._tombstones.cover(conversation, "")
+        if is_purged or self._tombstones.cover(key, content_hash):
             self._counts.purged += 1
             return
         row = self._current(key)
@@ -102,9 +106,9 @@ class _Merge:
         if row and row["content_hash"] == content_hash:
             self._counts.unchanged += 1
             row_id = row["id"]
-            if row["position"] != position:
-                sql = "update records set position = ? where id = ?"
-                self._store.execute(sql, (position, row_id))
+            if (row["position"], row["conversation"]) != (position, conversation):
+                sql = "update records set position = ?, conversation = ? where id = ?"
+                self._store.execute(sql, (position, conversation, row_id))
         else:
             if row:
                 self._counts.changed += 1
@@ -112,7 +116,7 @@ class _Merge:
                 self._store.execute(sql, (self._revision, row["id"]))
             else:
                 self._counts.added += 1
-            row_id = self._insert(key, position, record, text_hash, content_hash)
+            row_id = self._insert(key, position, arrival, text_hash, content_hash)
         self._store.execute("insert or replace into seen values (?, ?, 1)", (row_id, place))
 
     def finish(self) -> ImportCounts:
@@ -149,26 +153,37 @@ class _Merge:
 
     def _current(self, key: str) -> sqlite3.Row | None:
         return self._store.row(
-            """select id, position, content_hash, place, copies
+            """select id, position, conversation, content_hash, place, copies
             from records indexed by records_by_key left join seen on record_id = id
             where dataset_id = ? and key = ? and removed_in is null""",
             (self._dataset.id, key),
         )
 
     def _insert(
-        self, key: str, position: int, record: Record, text_hash: str, content_hash: str
+        self, key: str, position: int, arrival: Arrival, text_hash: str, content_hash: str
     ) -> int:
+        record, history = arrival.record, arrival.history
         own_hash = record.own_rubric and hash_value([text_hash, record.own_rubric.hash])
         row_id = self._store.execute(
             """insert into records (
-                dataset_id, key, position, added_in, batch, text_hash, own_hash, content_hash)
-            values (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7)""",
-            (self._dataset.id, key, position, self._revision, text_hash, own_hash, content_hash),
+                dataset_id, key, position, added_in, batch, text_hash, own_hash, content_hash,
+                conversation)
+            values (?1, ?2, ?3, ?4, ?4, ?5, ?6, ?7, ?8)""",
+            (
+                self._dataset.id,
+                key,
+                position,
+                self._revision,
+                text_hash,
+                own_hash,
+                content_hash,
+                arrival.conversation,
+            ),
         ).lastrowid
         self._store.execute(
             """insert into texts (record_id, instruction, response, reference, context, response_b,
-                own_rubric, metadata)
-            values (?, ?, ?, ?, ?, ?, ?, ?)""",
+                own_rubric, metadata, tool_results, last_message_id)
+            values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
             (
                 row_id,
                 record.instruction,
@@ -178,6 +193,8 @@ class _Merge:
                 record.response_b,
                 record.own_rubric and to_json(rubric_table(record.own_rubric)),
                 to_json(record.metadata),
+                arrival.tool_results and to_json(arrival.tool_results),
+                history and save_history(self._store, self._dataset.id, history),
             ),
         )
         return row_id or 0

@@ -9,6 +9,7 @@ from localjudge.records import derived_id
 from localjudge.store.database import Store, now, to_json
 from localjudge.store.datasets import Dataset, add_sql_functions, all_datasets
 from localjudge.store.keyed_hashes import KeyedHash, Tombstones
+from localjudge.store.messages import delete_unused_messages
 
 _CHOSEN = "(select id from chosen)"
 _OF_CHOSEN = f"record_id in {_CHOSEN}"
@@ -107,6 +108,7 @@ def _remove(store: Store, datasets: Sequence[Dataset], selection: Selection) -> 
         )
 
     store.execute(f"delete from texts where {_OF_CHOSEN}")
+    delete_unused_messages(store)
     chosen_texts = f"select text_hash from records where id in {_CHOSEN}"
     kept = "from records join texts on record_id = id"
     counts["same_text_elsewhere"] = store.value(
@@ -152,13 +154,16 @@ def _choose(store: Store, dataset: Dataset, selection: Selection) -> bool:
         listed = "(select value from json_each(:ids))"
         repeats = f"""select content_hash {mine}
             and key in {listed} and key like substr(content_hash, 1, 16) || '%' """
-        test = f"(key in {listed} or content_hash in ({repeats}))"
+        test = f"(key in {listed} or conversation in {listed} or content_hash in ({repeats}))"
         parameters["ids"] = to_json(selection.ids)
     if not store.execute(
         f"insert or ignore into chosen select id {mine} and {test}", parameters
     ).rowcount:
         return False
     tombstones = Tombstones(store, dataset.name)
+    if selection.ids or selection.where:
+        for conversation in _choose_whole_conversations(store, dataset, selection.ids):
+            tombstones.add(conversation)
     for key, content_hash in store.execute(
         f"select key, content_hash {mine} and id in {_CHOSEN}", parameters
     ):
@@ -167,6 +172,25 @@ def _choose(store: Store, dataset: Dataset, selection: Selection) -> bool:
         version = "" if selection.ids or selection.where else content_hash
         tombstones.add(derived if key.startswith(derived) else key, version)
     return True
+
+
+def _choose_whole_conversations(store: Store, dataset: Dataset, ids: Sequence[str]) -> list[str]:
+    """Add the rest of each chosen turn's conversation, since later turns quote it. Return them."""
+    rows = store.rows(
+        f"""select distinct conversation from records join texts on record_id = id
+        where dataset_id = ?1 and conversation in (
+            select conversation from records where dataset_id = ?1 and id in {_CHOSEN})
+        and (last_message_id not null or conversation in (select value from json_each(?2)))""",
+        (dataset.id, to_json(ids)),
+    )
+    conversations = [conversation for (conversation,) in rows]
+    store.execute(
+        """insert or ignore into chosen select id from records
+        where dataset_id = ?1
+        and coalesce(conversation, key) in (select value from json_each(?2))""",
+        (dataset.id, to_json(conversations)),
+    )
+    return conversations
 
 
 def _keep_only_scores(store: Store, datasets: Sequence[Dataset]) -> None:
@@ -185,7 +209,8 @@ def _keep_only_scores(store: Store, datasets: Sequence[Dataset]) -> None:
                 (dataset.id, revision, now(), gone),
             )
     store.execute(
-        f"""update records set key = alias(key), text_hash = '', own_hash = null, content_hash = ''
+        f"""update records set key = alias(key), text_hash = '', own_hash = null, content_hash = '',
+            conversation = iif(conversation is null, null, alias(conversation))
         where id in {_CHOSEN}"""
     )
 

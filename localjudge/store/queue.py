@@ -31,6 +31,7 @@ def shuffle_key(content_hash: str, key: str, salt: str = "") -> bytes:
 class Queue:
     """The records that lack a grade: the newest batch first, shuffled, and past failures last.
 
+    The turns of a conversation come together, since their prompts share a start.
     With a subset, it first draws that many records of each batch, and skips the rest.
     """
 
@@ -62,7 +63,10 @@ class Queue:
                 exists (select 1 from grades where record_id = id and setup_id in ({setups})
                     and replaced_in is null and {_HAS_FAILED}) as has_failed
             from records where {IN_REVISION} and lacking
-            order by has_failed, batch desc, shuffle_key(content_hash, key, :salt)
+            order by has_failed, batch desc,
+                iif(conversation is null,
+                    shuffle_key(content_hash, key, :salt), shuffle_key('', conversation, :salt)),
+                position
             limit :limit""",
             self._parameters | {"limit": plan.limit or -1},
         )
@@ -86,7 +90,7 @@ class Queue:
         lacking = [rubric_run for n, rubric_run in enumerate(wanted) if row and row[n]]
         if not (row and lacking):
             return None
-        record = record_of(row)
+        record = record_of(self._store, row)
         if record.context is None and self._blank_is_empty_retrieval:
             record = replace(record, context=())
         return Pending(row_id, record, lacking)

@@ -48,6 +48,7 @@ class GradeCount:
     """Whether this run generated it."""
     prompt: str | None
     """The prompt's hash, if other records may share its sample."""
+    conversation: str | None
     group: str | None
 
 
@@ -63,6 +64,7 @@ class GradeRow:
     score: float | None
     winner: str | None = None
     prompt: str | None
+    conversation: str | None = None
     subject: str = ""
     """What a label of this record belongs to."""
     random_place: bytes = b""
@@ -96,8 +98,8 @@ def count_grades(
         f"""select count(*), records.batch, {STATUS}, score, winner, favoured_position,
             coalesce({identical if rubric_run.pairwise else 0}, 0), coalesce(forced, 0),
             coalesce(run_id = :run and not reused, 0), iif({shared}, prompt_hash, null),
-            {METADATA_VALUE if by else "null"}
-        from {records} group by 2, 3, 4, 5, 6, 7, 8, 9, 10, 11""",
+            conversation, {METADATA_VALUE if by else "null"}
+        from {records} group by 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12""",
         rubric_run.parameters | {"by": by},
     )
     return [GradeCount(*row) for row in rows]
@@ -119,7 +121,7 @@ def grade_rows(
     fields = ("instruction", "reference", "own_rubric") if hash_fields else ()
     rows = store.execute(
         f"""select records.id, key, not ({HAS_DERIVED_ID}) as has_own_id, records.batch, text_hash,
-            own_hash, content_hash, {STATUS} as status, score, winner, prompt_hash,
+            own_hash, content_hash, {STATUS} as status, score, winner, prompt_hash, conversation,
             {METADATA_VALUE if by else "null"} as value {"".join(f", {name}" for name in fields)}
         from records {JOIN_GRADES} {"left join texts on texts.record_id = id" if fields else ""}
         where {in_scope(scope)} order by +position""",
@@ -135,6 +137,7 @@ def grade_rows(
             score=row["score"],
             winner=row["winner"],
             prompt=row["prompt_hash"],
+            conversation=row["conversation"],
             subject=subject_of(row, rubric_run.choice),
             random_place=shuffle_key(row["text_hash"], row["key"]),
             group=row["value"],

@@ -50,7 +50,7 @@ def export(options: ExportOptions) -> None:
             _export_baseline(store, options)
         elif options.records:
             dataset, revision = select_revision(store, options.dataset)
-            records = map(record_of, rows_in_order(store, dataset, {revision}))
+            records = (record_of(store, row) for row in rows_in_order(store, dataset, {revision}))
             _write(store, options, dataset, {revision}, FIELDS, map(record_fields, records))
         else:
             _export_grades(store, options)

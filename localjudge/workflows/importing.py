@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from localjudge.conversations.turns import Turns
 from localjudge.errors import InputError
 from localjudge.readers import Reading, Source
 from localjudge.readers.mapping import parse_overrides
@@ -27,6 +28,11 @@ class ImportOptions:
     table: str | None = None
     sql: str | None = None
     encoding: str | None = None
+    delimiter: str | None = None
+    join: Path | None = None
+    turns: Turns | None = None
+    conversation_id: str | None = None
+    strip_thinking: bool | None = None
     maps: Sequence[str] = ()
     append: bool = False
     skip_bad: bool = False
@@ -46,7 +52,7 @@ def import_file(
             return result
         dataset = get_dataset(store, result.counts.dataset)
         rows = islice(rows_in_order(store, dataset, {dataset.revision}), _PREVIEW_RECORDS)
-        return replace(result, preview=[record_fields(record_of(row)) for row in rows])
+        return replace(result, preview=[record_fields(record_of(store, row)) for row in rows])
 
 
 def import_into(store: Store, file: Path, options: ImportOptions) -> ImportResult:
@@ -102,6 +108,15 @@ def _reading(file: Path, db: Path, options: ImportOptions) -> Reading:
         table=options.table,
         sql=options.sql,
         encoding=options.encoding,
+        delimiter=options.delimiter,
+        conversation_id=options.conversation_id,
+        join=options.join,
         spool_folder=db.parent,
     )
-    return Reading(source, parse_overrides(options.maps), options.skip_bad)
+    return Reading(
+        source,
+        parse_overrides(options.maps),
+        options.skip_bad,
+        options.turns or "last",
+        bool(options.strip_thinking),
+    )

@@ -140,7 +140,7 @@ class _Labelling:
             (
                 f"record {row['position']}",
                 subject_of(row, self.choice),
-                value_at(record_of(row).metadata, column),
+                value_at(record_of(self.store, row).metadata, column),
             )
             for row in rows
         )

@@ -117,4 +117,4 @@ def _look_up(store: Store, key: str, reference: str | None) -> _Found:
 def _look_in(store: Store, key: str, reference: str) -> _Found | None:
     dataset, rubric_runs = select_runs(store, reference)
     row = find_record(store, dataset, key, select_revision(store, reference)[1])
-    return _Found(row["id"], record_of(row), rubric_runs) if row else None
+    return _Found(row["id"], record_of(store, row), rubric_runs) if row else None

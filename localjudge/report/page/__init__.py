@@ -8,7 +8,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TextIO
 
-from localjudge.records import Grade, Record
+from localjudge.conversations.messages import title_of
+from localjudge.records import Grade, Record, ToolResults
 from localjudge.report import phrases
 from localjudge.report.comparison import Comparison, HeadToHead
 from localjudge.report.figures import headline
@@ -74,7 +75,12 @@ def _entries(
 
 def _texts(record: Record) -> Entry:
     names = ("id", "instruction", "response", "response_b", "reference", "context", "metadata")
-    return {name: getattr(record, name) for name in names}
+    texts = {name: getattr(record, name) for name in names}
+    title = title_of(record.instruction)
+    return texts | {
+        "title": None if title == record.instruction else title[:300],
+        "context": None if isinstance(record.context, ToolResults) else record.context,
+    }
 
 
 def _result(grade: Grade, scale: Scale) -> Entry:

@@ -47,7 +47,7 @@ function render(row) {
   const summary = element("summary", "");
   summary.append(
     element("span", `badge answer-${row.colour ?? row.result}`, row.badge),
-    element("span", "", record.instruction.slice(0, 300) || record.id),
+    element("span", "", (record.title ?? record.instruction).slice(0, 300) || record.id),
     element("span", "muted", notes.filter(Boolean).join(" · ")),
   );
   const fields = element("div", "fields");
