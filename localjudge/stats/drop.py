@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import NormalDist
 
 from localjudge.scale import Scale
@@ -24,6 +25,10 @@ def has_dropped(
 ) -> bool:
     """Test other records against the baseline's, by Welch's test, one-sided."""
     before, after = weighted_moments(baseline), weighted_moments(batch)
+    # A small baseline may have missed the rare low scores, whose spread a larger batch shows.
+    before = replace(
+        before, variance=max(before.variance, after.variance * (1 - before.n / after.n))
+    )
     sides = [(_squared_error(side, scale), side.n) for side in (before, after)]
     # A canned reply that both sides have in the same share adds no noise to their difference.
     totals = ((baseline, -total_weight(baseline)), (batch, total_weight(batch)))

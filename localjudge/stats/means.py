@@ -42,7 +42,12 @@ def mean_difference(moments: Moments, scale: Scale, *, stopped_early: bool = Fal
 
 
 def records_needed(differences: Moments, scale: Scale, have: int) -> int | None:
-    """Return about how many pairs would show a difference of this size, four times out of five."""
+    """Return about how many pairs would show a difference of this size, four times out of five.
+
+    Return None if they are mostly repeats, since more of the same would tell nothing new.
+    """
+    if differences.n < have / 2:
+        return None
     needed = have
     while abs(differences.mean) > 1e-9 and needed < 1e7:
         needed = math.ceil(needed * 1.1)

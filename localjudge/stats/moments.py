@@ -68,9 +68,9 @@ def weighted_moments(scores: Sequence[Score]) -> Moments:
 
 def mean_moments(scores: Sequence[Score], scale: Scale) -> Moments:
     """Return the moments of a mean of scores, allowing for weights and shared samples."""
-    total = total_weight(scores)
-    noise = shared_noise(((score, score.weight / total) for score in scores), scale)
-    return _with_noise(weighted_moments(scores), noise.variance, noise.overlap)
+    total, moments = total_weight(scores), weighted_moments(scores)
+    noise = shared_noise(((score, score.weight / total) for score in scores), scale, moments.mean)
+    return _with_noise(moments, noise.variance, noise.overlap)
 
 
 def difference_moments(pairs: Sequence[ScorePair], scale: Scale) -> Moments:
@@ -96,27 +96,37 @@ class SharedNoise(NamedTuple):
     """What that adds to the variance of the estimate."""
 
 
-def shared_noise(terms: Iterable[tuple[Score, float]], scale: Scale) -> SharedNoise:
+def shared_noise(
+    terms: Iterable[tuple[Score, float]], scale: Scale, mean: float | None = None
+) -> SharedNoise:
     """Return the variance that shared samples add to a sum of scores, each times a coefficient.
 
     One sample cannot show its own noise, so the variance among distinct prompts stands in for it.
     That includes real differences between records, and so errs on the safe side.
+    Given the scores' `mean`, a sample that lies further from it counts as that much noisier: it may
+    be a rare slip of the judge.
     """
     sums: dict[Hashable, float] = defaultdict(float)
     squares: dict[Hashable, float] = defaultdict(float)
+    values: dict[Hashable, float] = {}
     draws: dict[float, float] = defaultdict(float)
     for score, coefficient in terms:
         if score.prompt is None:
             draws[score.value] += score.records
             continue
-        draws[score.value] += score.prompt not in sums
+        draws[score.value] += score.prompt not in values
+        values[score.prompt] = score.value
         sums[score.prompt] += coefficient * score.records
         squares[score.prompt] += coefficient**2 * score.records
-    overlap = sum(max(sums[prompt] ** 2 - squares[prompt], 0) for prompt in sums)
-    if not overlap:
+    overlaps = {p: sums[p] ** 2 - squares[p] for p in sums if sums[p] ** 2 > squares[p]}
+    if not overlaps:
         return SharedNoise(0, 0)
-    spread = Moments.of_counts(draws).padded(scale.lowest, scale.highest, 1)
-    return SharedNoise(overlap, overlap * spread.variance)
+    spread = Moments.of_counts(draws).padded(scale.lowest, scale.highest, 1).variance
+    variance = sum(
+        overlap * max(spread, 0 if mean is None else (values[prompt] - mean) ** 2)
+        for prompt, overlap in overlaps.items()
+    )
+    return SharedNoise(sum(overlaps.values()), variance)
 
 
 def total_weight(scores: Iterable[Score]) -> float:
