@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from localjudge.errors import EXIT_GATE_FAILED, EXIT_INCOMPLETE, InputError
+from localjudge.records import UNTRIED
 from localjudge.report.baseline_file import restore_ids
 from localjudge.report.figures import PairFigures
 from localjudge.report.json_form import HIDDEN, IF_PRESENT, INLINE
@@ -15,16 +16,16 @@ from localjudge.report.score_sets import (
     ScoredPairs,
     ScoreSet,
     change_of,
-    is_tried,
     judge_difference,
     match_rubrics,
     scored_pairs,
 )
 from localjudge.report.summary import JudgeSummary, RubricSummary, Summary, summarise_judge
 from localjudge.scale import SHARE, Scale
-from localjudge.stats.means import Estimate, mean_difference, records_needed
+from localjudge.stats.means import Estimate, bounded_mean, mean_difference, records_needed
 from localjudge.stats.moments import Moments, difference_moments, weighted_moments
 from localjudge.stats.pairing import pair_up
+from localjudge.system.progress import count_of
 
 _REGRESSIONS_LISTED = 5
 
@@ -136,13 +137,22 @@ def compare_sides(
     matches = match_rubrics(first, second)
     for a, b in matches:
         require_same_judge(a, b)
+    rubrics = {a.choice.name: _compare_rubric(a, b, bool(by)) for a, b in matches}
+    notices = [a.judge.notice for a, _ in matches]
+    notices += [_notice_of_repeats(name, rubric) for name, rubric in rubrics.items()]
+    notices += [
+        f"{name}: {count_of(rubric.pending, 'pair')} still to be graded may settle it. "
+        "`compare --until-sure` or `grade` carries on from here."
+        for name, rubric in rubrics.items()
+        if rubric.pending and rubric.overall.conclusion.verdict == "cannot tell"
+    ]
     return Comparison(
         a=names[0],
         b=names[1],
         judge=summarise_judge(matches[0][0].judge),
         by=by,
-        rubrics={a.choice.name: _compare_rubric(a, b, bool(by)) for a, b in matches},
-        notices=list(dict.fromkeys(a.judge.notice for a, _ in matches if a.judge.notice)),
+        rubrics=rubrics,
+        notices=list(dict.fromkeys(filter(None, notices))),
     )
 
 
@@ -178,18 +188,26 @@ def difference_of(pairs: ScoredPairs, scale: Scale, *, stopped_early: bool) -> D
     )
 
 
-def head_to_head(names: tuple[str, str], summary: Summary, unmatched: Unmatched) -> HeadToHead:
+def head_to_head(
+    names: tuple[str, str], summary: Summary, unmatched: Unmatched, *, until_sure: bool
+) -> HeadToHead:
     """Turn the summary of a dataset of pairs round so that, as with scores, it speaks of B."""
-    rubrics = {name: _from_the_side_of_b(rubric) for name, rubric in summary.rubrics.items()}
+    rubrics = {
+        name: _from_the_side_of_b(rubric, until_sure) for name, rubric in summary.rubrics.items()
+    }
     turned = replace(summary, rubrics={name: rubric.summary for name, rubric in rubrics.items()})
     return HeadToHead(summary=turned, a=names[0], b=names[1], rubrics=rubrics, unmatched=unmatched)
 
 
-def _from_the_side_of_b(rubric: RubricSummary) -> RubricHeadToHead:
+def _from_the_side_of_b(rubric: RubricSummary, until_sure: bool) -> RubricHeadToHead:
     def turn(figures: PairFigures) -> PairFigures:
-        if figures.win_rate is None or figures.ci is None:
+        if figures.moments is None:
             return figures
-        return replace(figures, win_rate=1 - figures.win_rate, ci=[1 - b for b in figures.ci[::-1]])
+        # A budget counts too: the same command, run again and again, would be peeking.
+        stopped = figures.stopped_early or (until_sure and figures.counts.pending > 0)
+        rate = bounded_mean(figures.moments, SHARE, stopped_early=stopped)
+        ci = [1 - rate.high, 1 - rate.low]
+        return replace(figures, win_rate=1 - rate.value, ci=ci, stopped_early=stopped)
 
     assert isinstance(rubric.figures, PairFigures)
     figures, conclusion = turn(rubric.figures), Conclusion()
@@ -206,7 +224,7 @@ def _from_the_side_of_b(rubric: RubricSummary) -> RubricHeadToHead:
 
 def _compare_rubric(a: ScoreSet, b: ScoreSet, grouped: bool) -> RubricComparison:
     pairs, scale = pair_sides(a, b), a.choice.scale
-    stopped_early = a.stopped_early or b.stopped_early
+    stopped_early = any(_was_cut_off(pair, (a, b)) for pair in pairs)
     scored = scored_pairs(pairs, a.choice)
     groups = defaultdict(list)
     for first, second in pairs if grouped else ():
@@ -227,12 +245,32 @@ def _compare_rubric(a: ScoreSet, b: ScoreSet, grouped: bool) -> RubricComparison
         only_in_a=len(a.rows) - len(pairs),
         only_in_b=len(b.rows) - len(pairs),
         different_instruction=sum(x.instruction != y.instruction for x, y in scored.rows),
-        pending=sum(
-            not is_tried(pair) and all(row.status != "skipped" for row in pair) for pair in pairs
-        ),
+        pending=sum({x.status, y.status} - {"ok"} == {"pending"} for x, y in pairs),
         by=by if grouped else None,
         sides=(a, b),
         pairs=scored,
+    )
+
+
+def _was_cut_off(pair: RowPair, sides: tuple[ScoreSet, ScoreSet]) -> bool:
+    """Return whether an early stop is all that keeps this pair from having both grades."""
+    lacking = [(row, side) for row, side in zip(pair, sides, strict=True) if row.status != "ok"]
+    return bool(lacking) and all(
+        row.status in UNTRIED and side.stopped_early for row, side in lacking
+    )
+
+
+def _notice_of_repeats(name: str, rubric: RubricComparison) -> str | None:
+    """Explain an interval that repeated records have made far wider than their number suggests."""
+    scores, scale = rubric.pairs.scores, rubric.sides[0].choice.scale
+    if not scores:
+        return None
+    worth = difference_moments(scores, scale).n
+    if worth >= weighted_moments([second for _, second in scores]).n / 2:
+        return None
+    return (
+        f"{name}: the {len(scores):,} pairs count as about {max(worth, 1):,.0f}, because records "
+        "with the same text share one grade."
     )
 
 

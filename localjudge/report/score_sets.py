@@ -41,6 +41,7 @@ class ScoreSet:
     samples: int
     rows: list[GradeRow]
     stopped_early: bool
+    """Whether --until-sure left some of its records untried, by choice or at a budget."""
     rubric_run: RubricRun | None = None
     """None if it comes from a baseline file."""
     can_grow: bool = False
@@ -70,13 +71,16 @@ def score_set(store: Store, rubric_run: RubricRun, by: str | None = None) -> Sco
         raise InputError(f"'{rubric_run.name}' was last used on pairs, which have no scores.")
     rows = grade_rows(store, rubric_run, by=by, hash_fields=True)
     stopped = batches_stopped_early(store, rubric_run)
+    untried = {row.batch for row in rows if row.status in UNTRIED}
+    # A budget counts too: the same command, run again and again, would be peeking.
+    until_sure = rubric_run.run.options.get("until_sure")
     return ScoreSet(
         label=rubric_run.label,
         choice=rubric_run.choice,
         judge=rubric_run.judge,
         samples=rubric_run.samples,
         rows=rows,
-        stopped_early=any(row.batch in stopped and row.status in UNTRIED for row in rows),
+        stopped_early=bool(untried if until_sure else untried & stopped),
         rubric_run=rubric_run,
     )
 
@@ -112,12 +116,16 @@ def scored_pairs(pairs: Sequence[RowPair], choice: RubricChoice) -> ScoredPairs:
     return scored
 
 
+def in_drawn_order(pairs: Sequence[RowPair]) -> list[RowPair]:
+    """Return the pairs in the random order of --until-sure. A baseline file's rows have none."""
+    return sorted(pairs, key=lambda pair: pair[1].random_place or pair[0].random_place)
+
+
 def changes_in_drawn_order(pairs: Sequence[RowPair], choice: RubricChoice) -> list[float]:
     """Return the pairs' changes in the order of --until-sure, up to the first still to be tried."""
-    in_order = sorted(pairs, key=lambda pair: pair[1].random_place or pair[0].random_place)
     return [
         second.score - first.score
-        for first, second in takewhile(is_tried, in_order)
+        for first, second in takewhile(is_tried, in_drawn_order(pairs))
         if first.score is not None
         and second.score is not None
         and not obstacle((first, second), choice)

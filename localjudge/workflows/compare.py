@@ -41,6 +41,12 @@ def compare_stored(options: CompareOptions) -> Comparison:
     needs_store = not all(Path(side).is_file() for side in (options.a, options.b))
     with open_store(options.db, create=not needs_store) as store:
         first, second = (load_scores(store, side, options.by) for side in (options.a, options.b))
+        for side, score_sets in ((options.a, first), (options.b, second)):
+            if not score_sets:
+                raise InputError(
+                    f"Both sides must have been graded, and '{side}' has no scores. Run "
+                    "`localjudge grade` on it, or add --until-sure to grade only what is needed."
+                )
         return finish_comparison(store, options, only_rubrics(first, options.rubrics), second)
 
 

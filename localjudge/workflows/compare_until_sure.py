@@ -5,16 +5,21 @@ from dataclasses import replace
 
 from localjudge.errors import InputError
 from localjudge.judge.grader import Grader
-from localjudge.records import UNTRIED
 from localjudge.report.comparison import Comparison, difference_of, pair_sides
-from localjudge.report.score_sets import ScoreSet, changes_in_drawn_order, score_set, scored_pairs
+from localjudge.report.score_sets import (
+    RowPair,
+    ScoreSet,
+    changes_in_drawn_order,
+    in_drawn_order,
+    score_set,
+    scored_pairs,
+)
 from localjudge.stats.sequential import differs_surely
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset, get_dataset, require_metadata
 from localjudge.store.queue import Queue
 from localjudge.store.runs import RubricChoice
 from localjudge.store.selecting import select_revision
-from localjudge.store.verdicts import save_early_stops
 from localjudge.workflows.baselines import (
     is_baseline_file,
     load_scores,
@@ -25,7 +30,7 @@ from localjudge.workflows.compare import CompareOptions, finish_comparison, stor
 from localjudge.workflows.gate_rules import EARLY_ERRORS
 from localjudge.workflows.rubric_choice import load_choices, usual_choices
 from localjudge.workflows.runner import begin_run, describe_judge, running
-from localjudge.workflows.until_sure import grade_until_sure
+from localjudge.workflows.until_sure import grade_until_sure, skip_the_rest
 
 Side = Queue | dict[str, ScoreSet]
 """A dataset that can be graded further, or the fixed scores of a past run or a file."""
@@ -36,7 +41,15 @@ def compare_until_sure(options: CompareOptions) -> Comparison:
     with store_for_grading(options) as store:
         datasets = [_dataset_to_grade(store, side) for side in (options.a, options.b)]
         if not any(datasets):
-            raise InputError("--until-sure grades a dataset, so one side must be a plain NAME.")
+            raise InputError(
+                "--until-sure needs a dataset to grade, and a past run or a baseline file cannot "
+                "be graded further. Name a dataset without @N, or leave out --until-sure."
+            )
+        if options.a == options.b:
+            raise InputError(
+                f"Both sides are '{options.a}', so they cannot differ. To compare a dataset with "
+                f"its past, name a run, as in {options.a}@1."
+            )
         choices = load_choices(options.rubrics) or _choices(store, options, datasets)
         if options.by and (dataset := datasets[1] or datasets[0]):
             require_metadata(store, dataset, dataset.revision, options.by)
@@ -60,38 +73,41 @@ def _grade(store: Store, grader: Grader, sides: Sequence[Side], samples: int) ->
 
     def unsettled() -> list[str]:
         first, second = (_scores(store, side) for side in sides)
-        return [name for name in first if not _is_settled(first[name], second[name])]
+        return [name for name in first if not is_settled(first[name], second[name])]
 
-    pairs = pair_sides(*(next(iter(_scores(store, side).values())) for side in sides))
-    pairs.sort(key=lambda pair: pair[1].random_place or pair[0].random_place)
-    drawn = [
-        (side, row.row_id)
-        for pair in pairs
-        for side, row in zip(sides, pair, strict=True)
-        if isinstance(side, Queue)
-        and all(isinstance(s, Queue) or r.status == "ok" for s, r in zip(sides, pair, strict=True))
-    ]
     with running(store, grader, queues, scores_from_files(fixed, samples)) as runner:
-        saved = -grade_until_sure(runner, drawn, unsettled)
+        saved = -grade_until_sure(runner, _draw(store, sides), unsettled)
         waiting = unsettled()
-        for queue in queues:
-            for rubric_run in queue.rubric_runs:
-                untried = [
-                    row for row in score_set(store, rubric_run).rows if row.status in UNTRIED
-                ]
-                if rubric_run.name not in waiting:
-                    save_early_stops(store, rubric_run, {row.batch for row in untried})
-                    saved += len(untried)
+        settled = [run for queue in queues for run in queue.rubric_runs if run.name not in waiting]
+        saved += sum(skip_the_rest(store, rubric_run) for rubric_run in settled)
     return runner.generated, max(saved, 0)
 
 
-def _is_settled(a: ScoreSet, b: ScoreSet) -> bool:
-    # Nothing more will come of a record that a past run or a file left ungraded.
-    pairs = [
-        pair
-        for pair in pair_sides(a, b)
-        if all(side.can_grow or row.status == "ok" for side, row in zip((a, b), pair, strict=True))
+def _draw(store: Store, sides: Sequence[Side]) -> list[tuple[Queue, int]]:
+    """Return the rows that any rubric can compare, in random order, each beside its partner."""
+    first, second = (_scores(store, side) for side in sides)
+    pairs = [pair for name in first for pair in _usable_pairs(first[name], second[name])]
+    rows = (
+        (side, row.row_id)
+        for pair in in_drawn_order(pairs)
+        for side, row in zip(sides, pair, strict=True)
+        if isinstance(side, Queue)
+    )
+    return list(dict.fromkeys(rows))
+
+
+def _usable_pairs(a: ScoreSet, b: ScoreSet) -> list[RowPair]:
+    """Return the pairs, without those that a past run or a file has left ungraded for good."""
+    return [
+        (first, second)
+        for first, second in pair_sides(a, b)
+        if (a.can_grow or first.status == "ok") and (b.can_grow or second.status == "ok")
     ]
+
+
+def is_settled(a: ScoreSet, b: ScoreSet) -> bool:
+    """Return whether the pairs drawn so far show that one side is better."""
+    pairs = _usable_pairs(a, b)
     scale, changes = a.choice.scale, changes_in_drawn_order(pairs, a.choice)
     if not differs_surely(changes, 0, scale.differences, EARLY_ERRORS):
         return False

@@ -3,27 +3,28 @@
 from collections.abc import Sequence
 from functools import partial
 
-from localjudge.records import UNTRIED
 from localjudge.report.gates import overall_outcome
-from localjudge.store.batches import newest_batch
 from localjudge.store.database import Store
 from localjudge.store.queue import Queue
 from localjudge.store.results import count_grades, grade_rows
 from localjudge.store.verdicts import batches_stopped_early, save_early_stops
 from localjudge.workflows.gate import Gates
 from localjudge.workflows.runner import Runner
-from localjudge.workflows.until_sure import grade_until_sure
+from localjudge.workflows.until_sure import grade_until_sure, skip_the_rest
 
 
 def grade_for_gates(store: Store, runner: Runner, queue: Queue, gates: Gates) -> tuple[int, int]:
-    """Return how many grades were saved, and how many batches share the gates' error rate."""
+    """Grade until the gates are settled, newest batch first.
+
+    Return how many grades were saved, and how many batches share the gates' error rate.
+    """
     first, on_all = queue.rubric_runs[0], gates.options.gate_on == "all"
-    for rubric_run in () if on_all else queue.rubric_runs:  # older batches have their answer
-        settled = batches_stopped_early(store, rubric_run) - {newest_batch(store, first)}
-        save_early_stops(store, rubric_run, settled)
+    owed = {batch for gate in gates.by_rubric.values() for batch in gate.owed_batches()}
+    # A batch that has its verdict stays skipped. One that `compare` stopped still needs a verdict.
+    for rubric_run in () if on_all else queue.rubric_runs:
+        save_early_stops(store, rubric_run, batches_stopped_early(store, rubric_run) - owed)
     counts = [grades for run in queue.rubric_runs for grades in count_grades(store, run)]
     batches = sorted({grades.batch for grades in counts if grades.status == "pending"})
-    owed = {batch for gate in gates.by_rubric.values() for batch in gate.owed_batches()}
     at_once = len(owed.union(batches))
 
     def unsettled(group: Sequence[int]) -> list[str]:
@@ -42,14 +43,8 @@ def grade_for_gates(store: Store, runner: Runner, queue: Queue, gates: Gates) ->
         saved -= grade_until_sure(runner, drawn, partial(unsettled, group))
         waiting = unsettled(group)
         for rubric_run in queue.rubric_runs:
-            untried = [
-                grades
-                for batch in group
-                for grades in count_grades(store, rubric_run, batch)
-                if grades.status in UNTRIED and rubric_run.name not in waiting
-            ]
-            save_early_stops(store, rubric_run, {grades.batch for grades in untried})
-            saved += sum(grades.count for grades in untried)
+            if rubric_run.name not in waiting:
+                saved += sum(skip_the_rest(store, rubric_run, batch) for batch in group)
         if waiting:  # a budget has run out
             break
     else:

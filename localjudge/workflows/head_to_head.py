@@ -30,13 +30,12 @@ from localjudge.store.queue import Queue
 from localjudge.store.results import GradeRow, grade_rows
 from localjudge.store.runs import RubricChoice
 from localjudge.store.selecting import select_revision
-from localjudge.store.verdicts import save_early_stops
 from localjudge.system.files import output_file
 from localjudge.workflows.compare import CompareOptions, store_for_grading
 from localjudge.workflows.gate_rules import EARLY_ERRORS
 from localjudge.workflows.rubric_choice import load_choices, usual_choices
 from localjudge.workflows.runner import Runner, begin_run, running
-from localjudge.workflows.until_sure import grade_until_sure
+from localjudge.workflows.until_sure import grade_until_sure, skip_the_rest
 
 _SHARED_FIELDS = ("reference", "context", "own_rubric")
 
@@ -58,7 +57,9 @@ def compare_head_to_head(options: CompareOptions) -> HeadToHead:
     """Pair the two sides' records, and have the judge choose between their responses."""
     with store_for_grading(options) as store:
         first = select_revision(store, options.a)[0]
-        choices = load_choices(options.rubrics) or usual_choices(store, first)
+        choices = load_choices(options.rubrics) or usual_choices(
+            store, first, options.judge.template
+        )
         with store.dry_run():  # to refuse before a model is downloaded
             _make_pairs(store, options, choices)
         with Grader(options.judge) as grader:
@@ -70,7 +71,9 @@ def compare_head_to_head(options: CompareOptions) -> HeadToHead:
                 else:
                     runner.grade_all(queue)
         summary = replace(summarise(store, dataset, queue.rubric_runs, by=options.by), saved=saved)
-        result = head_to_head((options.a, options.b), summary, unmatched)
+        result = head_to_head(
+            (options.a, options.b), summary, unmatched, until_sure=options.plan.until_sure
+        )
         if options.html:
             with output_file(options.html) as stream:
                 page.write_head_to_head(stream, store, result, queue.rubric_runs)
@@ -150,15 +153,13 @@ def _grade_until_one_wins(store: Store, runner: Runner, queue: Queue) -> int:
 
     drawn = [(queue, row.row_id) for row in rows_by_rubric()[queue.rubric_runs[0].name]]
     saved = -grade_until_sure(runner, drawn, unsettled)
-    for rubric_run, rows in zip(queue.rubric_runs, rows_by_rubric().values(), strict=True):
-        if _has_winner(rows):
-            untried = [row for row in rows if row.status in UNTRIED]
-            save_early_stops(store, rubric_run, {row.batch for row in untried})
-            saved += len(untried)
+    waiting = unsettled()
+    saved += sum(skip_the_rest(store, run) for run in queue.rubric_runs if run.name not in waiting)
     return max(saved, 0)
 
 
 def _has_winner(rows: Sequence[GradeRow]) -> bool:
+    """Return whether the pairs drawn so far show a winner, and the printed interval agrees."""
     drawn = takewhile(lambda row: row.status not in UNTRIED, rows)
     wins = [value_of(row) for row in drawn if row.status == "ok"]
     if not differs_surely(wins, SHARE.middle, SHARE, EARLY_ERRORS):

@@ -8,8 +8,13 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 
+from localjudge.records import UNTRIED
+from localjudge.store.database import Store
 from localjudge.store.queue import Pending, Queue
+from localjudge.store.results import Scope, count_grades
+from localjudge.store.runs import RubricRun
 from localjudge.store.saving import NewGrade
+from localjudge.store.verdicts import save_early_stops
 from localjudge.workflows.runner import Runner, was_generated
 
 # Each look reads the whole batch, so they are spaced out as the sample grows.
@@ -55,6 +60,13 @@ def grade_until_sure(
                 break
     runner.save()
     return unused
+
+
+def skip_the_rest(store: Store, rubric_run: RubricRun, scope: Scope = "current") -> int:
+    """Record that a settled rubric needs no more grades. Return how many that spares the judge."""
+    untried = [group for group in count_grades(store, rubric_run, scope) if group.status in UNTRIED]
+    save_early_stops(store, rubric_run, {group.batch for group in untried})
+    return sum(group.count for group in untried if not group.identical)  # a tie costs nothing
 
 
 def _is_whole(pending: Pending, finished: dict[Pending, list[NewGrade]]) -> bool:
