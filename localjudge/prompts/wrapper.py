@@ -1,5 +1,6 @@
 """The chat markup that a model expects around a prompt."""
 
+import re
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -19,6 +20,18 @@ MISTRAL = Wrapper("[INST] ", "\n", " [/INST]")
 
 _SYSTEM, _USER = "LOCALJUDGE-SYSTEM", "LOCALJUDGE-USER"
 
+# A judge's reasoning is its feedback. Thinking first would use up the reply, and with no feedback
+# the answer would be read from the start of a thought. Each family has its own switch.
+_NO_THINKING = {
+    "enable_thinking": False,
+    "thinking": False,
+    "reasoning": False,
+    "thinking_budget": 0,
+}
+# This tag marks the assistant's text for training. A bare `with` block renders the same.
+_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
+_FINAL_CHANNEL = "<|channel|>final<|message|>"
+
 
 def wrapper_from_template(chat_template: str, bos: str, eos: str) -> Wrapper:
     """Return the markup of a GGUF's chat template. It runs in a sandbox, and sees no record."""
@@ -27,12 +40,13 @@ def wrapper_from_template(chat_template: str, bos: str, eos: str) -> Wrapper:
     sandbox = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
+    source = _GENERATION_TAG.sub(r"\1\2with", chat_template)
     with_system = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": _USER}]
     user_only = [{"role": "user", "content": f"{_SYSTEM}\n{_USER}"}]
     problem = "it leaves out the prompt"
     for messages in (with_system, user_only):
         try:
-            text = sandbox.from_string(chat_template).render(
+            text = sandbox.from_string(source).render(
                 messages=messages,
                 add_generation_prompt=True,
                 bos_token=bos,
@@ -40,6 +54,7 @@ def wrapper_from_template(chat_template: str, bos: str, eos: str) -> Wrapper:
                 raise_exception=_raise,
                 # A fixed date, or the judge would be another one every day.
                 strftime_now=lambda _format: "1 January 2025",
+                **_NO_THINKING,
             )
         except Exception as error:  # a stranger's template can fail in any way
             problem = str(error)
@@ -47,8 +62,17 @@ def wrapper_from_template(chat_template: str, bos: str, eos: str) -> Wrapper:
         before, _, rest = text.partition(_SYSTEM)
         between, found, after = rest.partition(_USER)
         if found:
-            return Wrapper(before, between, after)
+            return Wrapper(before, between, after + _end_of_thought(after, chat_template))
     raise InputError(f"The model's chat template cannot be used: {problem}.")
+
+
+def _end_of_thought(after: str, chat_template: str) -> str:
+    """Return the text that skips the thinking of a model whose template has no switch for it."""
+    if after.rstrip().endswith("<think>"):
+        return "</think>\n\n"
+    if after.endswith("<|start|>assistant") and _FINAL_CHANNEL in chat_template:  # gpt-oss
+        return _FINAL_CHANNEL
+    return ""
 
 
 def _raise(message: str) -> NoReturn:
