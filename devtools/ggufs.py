@@ -18,7 +18,11 @@ START = "start"
 FORCED = " "
 """In a script: after the marker that is appended to force a score."""
 
+_TINY_VOCABULARY = 260  # three control tokens, the bytes and a space
+
 Token = tuple[str, float, TokenType]
+Header = Mapping[str, str | int | bool | list[int]]
+"""Keys to add to a GGUF's header, or to replace there."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ def scripted(
     chat_template: str | None = None,
     markers: Sequence[str] = (),
     logit_offset: float = 0.0,
+    header: Header | None = None,
 ) -> Path:
     """Write a model that is a table: after each piece of text, each next piece's probability.
 
@@ -73,7 +78,7 @@ def scripted(
         for piece, probability in script[after].items():
             table[index[piece], column] = math.log(probability) + logit_offset
     table /= math.sqrt(shape.width)  # which is what the last norm multiplies a one-hot vector by
-    return _write(path, shape, tokens, _as_floats(weights), chat_template)
+    return _write(path, shape, tokens, _as_floats(weights), chat_template, header)
 
 
 def tiny(path: Path, *, quantised: bool = False) -> Path:
@@ -92,6 +97,80 @@ def tiny(path: Path, *, quantised: bool = False) -> Path:
     return _write(path, shape, tokens, weights)
 
 
+def sliding_window(path: Path) -> Path:
+    """Write a tiny Gemma 3, whose first layer sees only the last 32 tokens."""
+    shape = Shape(2, 128, 256, heads=4, kv_heads=2, head_width=64)
+    norms = ("attn_norm", "ffn_norm", "post_attention_norm", "post_ffw_norm")
+    layer = dict.fromkeys(norms, (128,)) | dict.fromkeys(("attn_q_norm", "attn_k_norm"), (64,))
+    sizes: dict[str, Sequence[int]] = {"output_norm": (128,), **shape.matrices(_TINY_VOCABULARY)}
+    sizes |= {f"blk.{n}.{name}": size for n in range(2) for name, size in layer.items()}
+    header = {"attention.sliding_window": 32, "attention.sliding_window_pattern": 2}
+    return _random(path, "gemma3", shape, sizes, header)
+
+
+def hybrid(path: Path) -> Path:
+    """Write a tiny LFM2: a convolution, which keeps a state, and then attention."""
+    shape = Shape(2, 128, 256, heads=2, kv_heads=1, head_width=64)
+    matrices = shape.matrices(_TINY_VOCABULARY)
+    sizes = {
+        **{name: size for name, size in matrices.items() if not name.startswith("blk.0.attn")},
+        **{f"blk.{n}.{part}_norm": (128,) for n in range(2) for part in ("attn", "ffn")},
+        "token_embd_norm": (128,),
+        "blk.0.shortconv.conv": (128, 3),
+        "blk.0.shortconv.in_proj": (384, 128),
+        "blk.0.shortconv.out_proj": (128, 128),
+        "blk.1.attn_q_norm": (64,),
+        "blk.1.attn_k_norm": (64,),
+    }
+    header: Header = {"attention.head_count_kv": [0, 1], "shortconv.l_cache": 3}
+    return _random(path, "lfm2", shape, sizes, header)
+
+
+def recurrent(path: Path) -> Path:
+    """Write a tiny Mamba, which has a state and no attention."""
+    sizes = {
+        "token_embd": (_TINY_VOCABULARY, 64),
+        "output": (_TINY_VOCABULARY, 64),
+        "output_norm": (64,),
+        "blk.0.attn_norm": (64,),
+        "blk.0.ssm_in": (256, 64),
+        "blk.0.ssm_conv1d": (128, 4),
+        "blk.0.ssm_conv1d.bias": (128,),
+        "blk.0.ssm_x": (4 + 2 * 16, 128),
+        "blk.0.ssm_dt": (128, 4),
+        "blk.0.ssm_dt.bias": (128,),
+        "blk.0.ssm_a": (128, 16),
+        "blk.0.ssm_d": (128,),
+        "blk.0.ssm_out": (64, 128),
+    }
+    ssm = {"conv_kernel": 4, "inner_size": 128, "state_size": 16, "time_step_rank": 4}
+    header = {f"ssm.{key}": value for key, value in ssm.items()}
+    return _random(path, "mamba", Shape(1, 64, 0, 0, 0, 0), sizes, header)
+
+
+def diffusion(path: Path) -> Path:
+    """Write a tiny Dream, which llama.cpp loads but which cannot write a token at a time."""
+    shape = Shape(1, 32, 32, heads=1, kv_heads=1, head_width=32)
+    norms = dict.fromkeys(("blk.0.attn_norm", "blk.0.ffn_norm", "output_norm"), (32,))
+    return _random(path, "dream", shape, {**shape.matrices(_TINY_VOCABULARY), **norms}, {})
+
+
+def _random(
+    path: Path, architecture: str, shape: Shape, sizes: Mapping[str, Sequence[int]], header: Header
+) -> Path:
+    """Write random matrices of these sizes, and vectors of ones."""
+    random = np.random.default_rng(0)
+    weights = {
+        name: random.normal(0, 1 / math.sqrt(size[1]), size) if size[1:] else np.ones(size)
+        for name, size in sizes.items()
+    }
+    # A state must decay, or it overflows.
+    weights |= {name: -abs(values) for name, values in weights.items() if name.endswith("ssm_a")}
+    header = {f"{architecture}.{key}": value for key, value in header.items()}
+    tokens = _byte_vocabulary("", ())
+    return _write(path, shape, tokens, _as_floats(weights), None, header, architecture)
+
+
 def twin(path: Path, layers: int, *, shape: Shape | None = None) -> Path:
     """Write random weights with Mistral-7B's shape and tokenizer, and so with its speed."""
     tokens = _mistral_vocabulary()
@@ -108,6 +187,7 @@ def twin(path: Path, layers: int, *, shape: Shape | None = None) -> Path:
 
 
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
+_UINT32 = gguf.GGUFValueType.UINT32
 
 
 def _as_floats(weights: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
@@ -152,9 +232,11 @@ def _write(
     tokens: Sequence[Token],
     weights: Mapping[str, NDArray[Any]],
     chat_template: str | None = None,
+    header: Header | None = None,
+    architecture: str = "llama",
 ) -> Path:
     unfinished = path.with_suffix(".partial")
-    writer = gguf.GGUFWriter(unfinished, "llama")
+    writer = gguf.GGUFWriter(unfinished, architecture)
     writer.add_block_count(shape.layers)
     writer.add_context_length(32768)
     writer.add_embedding_length(shape.width)
@@ -173,12 +255,17 @@ def _write(
     writer.add_eos_token_id(2)
     if chat_template:
         writer.add_chat_template(chat_template)
+    for key, value in (header or {}).items():
+        writer.kv_data[0].pop(key, None)
+        kind_of_value = _UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
+        writer.add_key_value(key, value, kind_of_value)
     norms = [f"blk.{n}.{part}_norm" for n in range(shape.layers) for part in ("attn", "ffn")]
-    for name in (*norms, "output_norm"):
+    for name in (*norms, "output_norm") if architecture == "llama" else ():
         writer.add_tensor(f"{name}.weight", np.ones(shape.width, np.float32))
     for name, values in weights.items():
         kind = _Q8_0 if values.dtype == np.uint8 else None
-        writer.add_tensor(f"{name}.weight", values, raw_dtype=kind)
+        suffix = "" if name.endswith((".bias", ".ssm_a", ".ssm_d")) else ".weight"
+        writer.add_tensor(name + suffix, values, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

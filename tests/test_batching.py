@@ -23,8 +23,8 @@ def model(tiny):
     model.close()
 
 
-def logits_of(model, limits, prompts, kernel=None):
-    context, plan = llama.Context(model, limits, 2, kernel), Scheduler(limits)
+def logits_of(model, limits, prompts, kernel=None, threads=2):
+    context, plan = llama.Context(model, limits, threads, kernel), Scheduler(limits)
     logits = {Sequence(list(prompt), len(prompt)): [] for prompt in prompts}
     for sequence in logits:
         plan.add(sequence)

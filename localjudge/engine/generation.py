@@ -7,6 +7,7 @@ import numpy as np
 from localjudge.engine import CONTEXT_TOKENS, Answer, Failure, Outcome, Request, Sampling, TooLong
 from localjudge.engine.sampling import Floats, Sampler, answer_probabilities
 from localjudge.engine.tokenizer import Tokenizer
+from localjudge.errors import InputError
 
 # Prometheus's feedback usually takes 125 to 300 tokens.
 _LEAST_FEEDBACK = 512
@@ -31,6 +32,11 @@ def prompt_of(
 ) -> list[int] | TooLong:
     """Return a request's tokens, unless they leave too little of the window for its reply."""
     limit = longest_prompt(sampling, context_size) - _marker_excess(request, tokenizer)
+    if limit < 1:
+        raise InputError(
+            f"A context of {context_size:,} tokens leaves no room for a prompt beside the reply. "
+            "Lower --max-tokens, or use a larger context."
+        )
     return tokenizer.tokenize_within(request.segments, limit)
 
 

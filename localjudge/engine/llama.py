@@ -17,7 +17,7 @@ import numpy as np
 
 from localjudge.engine import STEP_SECONDS
 from localjudge.engine.sampling import Floats
-from localjudge.engine.scheduler import Clear, Limits, Step
+from localjudge.engine.scheduler import Clear, Limits, Share, Step
 from localjudge.engine.tokenizer import Marker, Vocabulary
 from localjudge.errors import LocalJudgeError
 
@@ -26,6 +26,10 @@ VERSION = llama_cpp.__version__
 _LOG_ERROR = 4
 _GPU_DEVICE_TYPES = (1, 2)  # discrete, integrated
 _WORKER_NAME = "llama.cpp"
+_CANNOT_WRITE = (
+    "This model cannot judge: it does not write text from left to right, as a chat model does. "
+    "It is an embedding, encoder-decoder or diffusion model."
+)
 
 _errors: deque[str] = deque(maxlen=3)
 
@@ -116,9 +120,20 @@ class Model:
 
     @property
     def can_share_prefixes(self) -> bool:
-        """False for a recurrent model, whose state cannot be cut at a prefix."""
+        """False for a recurrent or hybrid model, whose state cannot be cut at a prefix."""
         return not (
             lib.llama_model_is_recurrent(self.handle) or lib.llama_model_is_hybrid(self.handle)
+        )
+
+    @property
+    def has_sliding_window(self) -> bool:
+        return bool(lib.llama_model_n_swa(self.handle))
+
+    @property
+    def writes_left_to_right(self) -> bool:
+        """False for a diffusion model, and for one with an encoder, such as T5."""
+        return not (
+            lib.llama_model_is_diffusion(self.handle) or lib.llama_model_has_encoder(self.handle)
         )
 
     def encode(self, text: str, *, parse_special: bool = False) -> list[int]:
@@ -184,11 +199,19 @@ class Context:
     def __init__(
         self, model: Model, limits: Limits, threads: int, accelerator: Accelerator | None = None
     ) -> None:
+        if not model.writes_left_to_right:
+            raise LocalJudgeError(_CANNOT_WRITE)
         self._accelerated = accelerator.active if accelerator else nullcontext
         params = lib.llama_context_default_params()
         params.n_ctx = limits.cache_tokens
         params.n_batch = params.n_ubatch = limits.batch_tokens
-        params.n_seq_max = params.n_outputs_max = limits.slots
+        # Behind a sliding window, llama.cpp reuses any cell that only one sequence holds, which
+        # leaves holes in a prefix that is shared later. So a second sequence holds each slot's too.
+        holds = model.has_sliding_window and limits.share_prefixes
+        self._holder_offset = limits.slots if holds else 0
+        self._unheld: list[tuple[int, int, int]] = []
+        params.n_seq_max = params.n_outputs_max = limits.slots + self._holder_offset
+        params.swa_full = True
         params.n_threads = params.n_threads_batch = threads
         params.kv_unified = True  # without it, sharing part of a sequence aborts the process
         params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_ENABLED
@@ -199,10 +222,13 @@ class Context:
         if not handle:
             raise _failure("set up its cache")
         self._handle = handle
+        self._memory: Any = lib.llama_get_memory(handle)
+        if not self._memory:
+            lib.llama_free(handle)
+            raise LocalJudgeError(_CANNOT_WRITE)
         if accelerator:
             attach = ggml_function("llama_attach_threadpool", None, *[ctypes.c_void_p] * 3)
             attach(handle, accelerator.thread_pool, accelerator.thread_pool)
-        self._memory: Any = lib.llama_get_memory(handle)
         self._batch: Any = lib.llama_batch_ext_init(handle)
         self._vocabulary_size = len(model.vocabulary.pieces)
         # A step can take a minute. It runs on another thread, so that this one can show progress
@@ -231,11 +257,10 @@ class Context:
 
     def start(self, step: Step) -> None:
         """Begin a step in the background. The last one must have finished."""
+        if self._holder_offset:
+            self._edit_holders(step)
         for edit in step.edits:
-            if isinstance(edit, Clear):
-                lib.llama_memory_seq_rm(self._memory, edit.slot, -1, -1)
-            else:
-                lib.llama_memory_seq_cp(self._memory, edit.source, edit.target, 0, edit.length)
+            self._edit(edit)
         self._output_indexes = self._fill_batch(step)
         self._operations = 0
         self._status = self._worker.submit(self._compute if step.spans else lambda: 0)
@@ -261,6 +286,21 @@ class Context:
             np.ctypeslib.as_array(lib.llama_get_logits_ith(self._handle, index), shape)
             for index in self._output_indexes
         ]
+
+    def _edit(self, edit: Clear | Share, offset: int = 0) -> None:
+        if isinstance(edit, Clear):
+            lib.llama_memory_seq_rm(self._memory, edit.slot + offset, -1, -1)
+        else:
+            source, target = edit.source + offset, edit.target + offset
+            lib.llama_memory_seq_cp(self._memory, source, target, 0, edit.length)
+
+    def _edit_holders(self, step: Step) -> None:
+        """Give each slot's holder the last step's cells, and then this step's edits."""
+        for slot, start, end in self._unheld:
+            lib.llama_memory_seq_cp(self._memory, slot, slot + self._holder_offset, start, end)
+        for edit in step.edits:
+            self._edit(edit, self._holder_offset)
+        self._unheld = [(span.sequence.slot, span.start, span.end) for span in step.spans]
 
     def _compute(self) -> int:
         with self._accelerated():

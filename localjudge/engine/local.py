@@ -5,17 +5,16 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from localjudge.engine import Answer, Options, Request, Sampling, Ticket, TooLong, kernel, llama
 from localjudge.engine.generation import Generation, prompt_of
 from localjudge.engine.kernel.session import Session
-from localjudge.engine.memory import MemoryPlan, plan_memory
+from localjudge.engine.memory import STATEFUL_SLOTS, MemoryPlan, plan_memory
 from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence, Span, Step
 from localjudge.engine.tokenizer import Tokenizer
-from localjudge.errors import LocalJudgeError
 from localjudge.system import machine
 
 SLOTS = 48
@@ -36,20 +35,23 @@ def open_engine(
     options: Options,
     *,
     bytes_per_token: int,
+    state_bytes: int = 0,
     check_weights: Callable[[], None],
 ) -> "LocalEngine":
     """Load a model, with a cache sized for this machine's free memory."""
-    cache_tokens = memory_for(path, options, bytes_per_token).cache_tokens
+    cache_tokens = memory_for(path, options, bytes_per_token, state_bytes).cache_tokens
     return LocalEngine(
         path, sampling, Limits(cache_tokens, SLOTS, BATCH_TOKENS), options, check_weights
     )
 
 
-def memory_for(path: Path, options: Options, bytes_per_token: int) -> MemoryPlan:
+def memory_for(path: Path, options: Options, bytes_per_token: int, state_bytes: int) -> MemoryPlan:
     """Return the memory that an engine would take now, or raise if too little is free."""
     # What is offloaded takes the GPU's memory, and llama.cpp says so if that runs out.
     weights = 0 if options.gpu_layers else path.stat().st_size
-    return plan_memory(weights, bytes_per_token, machine.available_memory(), options.context_size)
+    return plan_memory(
+        weights, bytes_per_token, machine.available_memory(), options.context_size, state_bytes
+    )
 
 
 class LocalEngine:
@@ -65,16 +67,7 @@ class LocalEngine:
         self._sampling, self._check_weights = sampling, check_weights
         self._context_size = options.context_size
         threads = options.threads or machine.usable_cores()
-        selection = kernel.select(wanted=options.kernel, on_gpu=bool(options.gpu_layers))
-        self._settings = {
-            "threads": threads,
-            "gpu_layers": options.gpu_layers,
-            "cells": limits.cache_tokens,
-            "kernel": selection.library and selection.library.variant,
-            "kernel_reason": selection.reason,
-        }
         self._work = {"steps": 0, "tokens": 0, "seconds": 0.0}
-        self.scheduler = Scheduler(limits)
         self._jobs: dict[Sequence, _Job] = {}
         self._usual_output = float(USUAL_OUTPUT)
         self._computing: Step | None = None
@@ -82,8 +75,18 @@ class LocalEngine:
         with ExitStack() as stack:
             model = llama.Model(path, gpu_layers=options.gpu_layers)
             stack.callback(model.close)
-            if not model.can_share_prefixes:
-                raise LocalJudgeError(f"{path} is a recurrent model. Use a transformer.")
+            if stateful := not model.can_share_prefixes:
+                slots = min(limits.slots, STATEFUL_SLOTS)
+                limits = replace(limits, slots=slots, share_prefixes=False)
+            self.scheduler = Scheduler(limits)
+            selection = kernel.select(wanted=options.kernel, on_gpu=model.on_gpu, stateful=stateful)
+            self._settings = {
+                "threads": threads,
+                "gpu_layers": options.gpu_layers,
+                "cells": limits.cache_tokens,
+                "kernel": selection.library and selection.library.variant,
+                "kernel_reason": selection.reason,
+            }
             self._kernel = Session(selection.library, threads) if selection.library else None
             if self._kernel:
                 stack.callback(self._kernel.close)

@@ -22,6 +22,7 @@ class Limits:
     """Sequences in the cache at once."""
     batch_tokens: int
     """Tokens in one batch. At least `slots`."""
+    share_prefixes: bool = True
 
 
 @dataclass(eq=False)
@@ -147,6 +148,8 @@ class Scheduler:
 
     def _longest_cached_prefix(self, sequence: Sequence) -> tuple[Sequence | None, int]:
         """Return the sequence that is best to share a prefix with, and that prefix's length."""
+        if not self.limits.share_prefixes:
+            return None, 0
         best, best_length, best_gain = None, 0, 0
         for other in (*self.running, *self._finished):
             # The last token is always computed afresh, for its logits.

@@ -46,9 +46,9 @@ def choose_backend(judge: JudgeOptions) -> Backend:
         name=found.name,
         wrapper=wrapper_of(found),
         open=open_on_workers if cluster else open_here,
-        notice=found.notice,
+        notice=" ".join(found.notices(options.context_size)) or None,
         max_tokens=found.max_tokens,
-        context_size=options.context_size,
+        context_size=found.window(options.context_size),
         local=None if cluster else (found, options),
     )
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from localjudge import models
 from localjudge.engine import Options, Request, Sampling, TooLong
@@ -40,6 +40,8 @@ def estimate_work(
     from localjudge.engine.scheduler import common_prefix
     from localjudge.engine.tokenizer import Tokenizer
 
+    notices = model.notices(options.context_size)
+    options = replace(options, context_size=model.window(options.context_size))
     samples = too_long = prompt_tokens = shared_tokens = 0
     recent: deque[list[int]] = deque(maxlen=local.SLOTS)
     with closing(llama.Model(model.path, vocabulary_only=True)) as loaded:
@@ -53,15 +55,16 @@ def estimate_work(
             prompt_tokens += len(tokens)
             shareable = tokens[:-1]  # the last token is always computed, for its logits
             shared_tokens += max((common_prefix(shareable, other) for other in recent), default=0)
-            recent.append(tokens)
+            if loaded.can_share_prefixes:
+                recent.append(tokens)
 
-    memory_bytes, warning = None, None
+    memory_bytes = None
     try:
         memory_bytes = local.memory_for(
-            model.path, options, model.facts.bytes_per_token
+            model.path, options, model.facts.bytes_per_token, model.facts.state_bytes
         ).total_bytes
     except LocalJudgeError as error:
-        warning = str(error)
+        notices.insert(0, str(error))
     return WorkEstimate(
         samples=samples,
         too_long=too_long,
@@ -69,7 +72,7 @@ def estimate_work(
         shared_tokens=shared_tokens,
         memory_bytes=memory_bytes,
         usual_output_tokens=min(local.USUAL_OUTPUT, sampling.max_tokens),
-        notices=[notice for notice in (warning, model.notice) if notice],
+        notices=notices,
     )
 
 

@@ -1,5 +1,7 @@
 """Load exactly the weights that were hashed."""
 
+from dataclasses import replace
+
 from localjudge import models
 from localjudge.engine import Engine, Options, Sampling
 from localjudge.errors import LocalJudgeError
@@ -28,5 +30,10 @@ def load_engine(model: models.Model, sampling: Sampling, options: Options) -> En
 
     check()
     return open_engine(
-        path, sampling, options, bytes_per_token=facts.bytes_per_token, check_weights=check
+        path,
+        sampling,
+        replace(options, context_size=model.window(options.context_size)),
+        bytes_per_token=facts.bytes_per_token,
+        state_bytes=facts.state_bytes,
+        check_weights=check,
     )

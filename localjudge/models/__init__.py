@@ -32,10 +32,35 @@ class Model:
     def is_prometheus(self) -> bool:
         if self.entry:
             return self.entry.wrapper == "mistral"
-        return bool(_PROMETHEUS_2.search(f"{self.name} {self.facts.title}"))
+        names = (self.name.rpartition("/")[2], self.facts.title)
+        return (
+            self.facts.architecture == "llama"  # which is what llama.cpp calls Mistral's
+            and any(map(_PROMETHEUS_2.search, names))
+            and not any(map(_M_PROMETHEUS.search, names))
+        )
+
+    def window(self, context_size: int) -> int:
+        """Return the context to use: the one asked for, or the model's own if that is smaller."""
+        return min(context_size, self.facts.context_length or context_size)
+
+    def notices(self, context_size: int) -> list[str]:
+        """Return what a user should know of this model, when asking for this context."""
+        notices = [self.notice] if self.notice else []
+        if (window := self.window(context_size)) < context_size:
+            notices.append(
+                f"{self.name} is made for {window:,} tokens, so its context is that, "
+                f"and not {context_size:,}."
+            )
+        if self.is_prometheus and window > _PROMETHEUS_USUAL_CONTEXT:
+            notices.append(
+                "Prometheus was trained on 4,096 tokens. Its grades of longer prompts may be worse."
+            )
+        return notices
 
 
+_PROMETHEUS_USUAL_CONTEXT = 8192
 # M-Prometheus is another family, with another wrapper.
+_M_PROMETHEUS = re.compile(r"(?<![a-z0-9])m[-_. ]?prometheus", re.IGNORECASE)
 _PROMETHEUS_2 = re.compile(r"(?<![a-z]-)prometheus(?![-_ ]vision)", re.IGNORECASE)
 
 

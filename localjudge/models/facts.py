@@ -23,20 +23,29 @@ class Facts:
     stamp: str
     """What `stamp_of` gave for the file when it had this hash."""
     title: str
+    architecture: str
+    context_length: int
+    """The most tokens that the model is made for, or 0 if it does not say."""
     chat_template: str
     bos_text: str
     eos_text: str
     bytes_per_token: int
     """What one token takes in the KV cache."""
+    state_bytes: int
+    """What a recurrent or hybrid model keeps for each sequence, at most."""
 
 
 def facts_of(path: Path) -> Facts:
     """Return a file's facts: those remembered if it is unchanged, or else read and hashed now."""
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        remembered = Facts(**json.loads(_cache_path(path).read_bytes()))
-        if remembered.stamp == stamp_of(path):
-            return remembered
-    facts = read_facts(path)
+    stamp, sha256 = stamp_of(path), None
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        remembered = json.loads(_cache_path(path).read_bytes())
+        if remembered["stamp"] == stamp:
+            sha256 = remembered["sha256"]  # still good if another version wrote other fields
+            return Facts(**remembered)
+    facts = read_facts(path, sha256)
+    if sha256 and facts.stamp != stamp:
+        facts = read_facts(path)
     _remember(path, facts)
     return facts
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from localjudge.errors import LocalJudgeError
+from localjudge.models import footprint
 
 
 @contextmanager
@@ -63,23 +64,21 @@ def _describe(fields: dict[str, gguf.ReaderField]) -> dict[str, Any]:
         field = fields.get(key)  # `contents` would refuse text that is not UTF-8
         return field.parts[field.data[index]].tobytes().decode(errors="replace") if field else ""
 
-    def size(key: str, default: int = 0) -> int:
+    def sizes(key: str) -> list[int]:
         field = fields.get(f"{text('general.architecture')}.{key}")
-        return int(np.max(field.contents())) if field else default  # some have one for each layer
+        return [int(value) for value in np.ravel(field.contents())] if field else []
 
     def token_text(role: str) -> str:
         field = fields.get(f"tokenizer.ggml.{role}_token_id")
         return text("tokenizer.ggml.tokens", field.contents()) if field else ""
 
-    heads = size("attention.head_count") or 1
-    head_width = size("embedding_length") // heads
-    key_width = size("attention.key_length", head_width)
-    value_width = size("attention.value_length", head_width)
-    floats_per_layer = size("attention.head_count_kv", heads) * (key_width + value_width)
     return {
         "title": text("general.name"),
+        "architecture": text("general.architecture"),
+        "context_length": max(sizes("context_length"), default=0),
         "chat_template": text("tokenizer.chat_template"),
         "bos_text": token_text("bos"),
         "eos_text": token_text("eos"),
-        "bytes_per_token": 2 * size("block_count") * floats_per_layer,
+        "bytes_per_token": footprint.bytes_per_token(sizes),
+        "state_bytes": footprint.state_bytes(sizes),
     }

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from localjudge import models
+from localjudge.engine import CONTEXT_TOKENS
 from localjudge.engine.memory import plan_memory
 from localjudge.errors import LocalJudgeError
 from localjudge.models import shelf
@@ -111,7 +112,10 @@ def _model(name: str) -> Iterator[Finding]:
             "model", "fault", f"{model.path} has changed on the disk", models.repair_advice(name)
         )
     try:
-        plan = plan_memory(model.path.stat().st_size, model.facts.bytes_per_token, free)
+        facts, window = model.facts, model.window(CONTEXT_TOKENS)
+        plan = plan_memory(
+            model.path.stat().st_size, facts.bytes_per_token, free, window, facts.state_bytes
+        )
         yield Finding(
             "memory", "ok", f"{format_size(free)} free; a run takes {format_size(plan.total_bytes)}"
         )

@@ -29,12 +29,15 @@ class Selection:
     reason: str
 
 
-def select(*, wanted: bool = True, on_gpu: bool = False) -> Selection:
+def select(*, wanted: bool = True, on_gpu: bool = False, stateful: bool = False) -> Selection:
     """Return the kernel to use on this machine, if any, and the reason."""
     if not wanted:
         return Selection(None, "the kernel was turned off")
     if on_gpu:
         return Selection(None, "layers are offloaded to a GPU")
+    if stateful:
+        # llama.cpp splits such a model's step into passes, and the kernel keeps a step's mask.
+        return Selection(None, "the kernel is not used with a recurrent or hybrid model")
     return _best_here()
 
 
