@@ -11,6 +11,7 @@ from devtools import ggufs
 from devtools.bench.drift import report_drift
 from devtools.bench.measure import measure
 from devtools.bench.million import report_million
+from devtools.bench.sure import report_sure
 from localjudge import models
 from localjudge.engine import kernel
 from localjudge.system import machine
@@ -26,7 +27,9 @@ ONLY = {"prompt": ("stock", "localjudge"), "scale": ("localjudge",)}
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "million"]))
+@click.argument(
+    "parts", nargs=-1, type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "million", "sure"])
+)
 @click.option("--layers", default=4, show_default=True, help="Of the twin; Mistral-7B has 32.")
 @click.option("--llama-server", type=click.Path(exists=True), help="One built for this CPU.")
 @click.option("--server-flags", help="In place of the best known. Must include -np.")
@@ -50,6 +53,9 @@ def main(
             continue
         if part == "million":
             report_million()
+            continue
+        if part == "sure":
+            report_sure()
             continue
         model = _twin(layers)
         print(f"{part}, {layers}-layer twin", flush=True)
