@@ -1,6 +1,7 @@
 """A run's scores as a file for git: hashes in place of text, and a line for each record."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -41,15 +42,18 @@ def write_baseline(score_sets: Sequence[ScoreSet], stream: TextIO) -> None:
 
 def read_baseline(path: Path) -> list[ScoreSet]:
     """Read a baseline file, and return a set of scores for each of its rubrics."""
+    content = path.read_bytes()
     try:
-        document = json.loads(path.read_bytes())
+        if re.search(rb"(?m)^(<{7}|>{7}) ", content):
+            raise InputError("it has an unresolved merge conflict")
+        document = json.loads(content)
         if document[_FORMAT_KEY] > FORMAT:
             raise InputError("a newer localjudge wrote it")
         return [
             _score_set(str(path), name, entry, document["records"])
             for name, entry in document["rubrics"].items()
         ]
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = str(error) if isinstance(error, InputError) else "it is damaged, or is not one"
         raise InputError(
             f"Cannot read the baseline file {path}: {cause}. "
@@ -103,6 +107,7 @@ def _row(record: Any, choice: RubricChoice) -> GradeRow:
     has_score = result not in (*UNTRIED, *UNGRADABLE)
     if has_score and result not in choice.scale:
         raise InputError(f"it has a score that is not from {choice.scale}")
+    prompt = record["prompts"].get(choice.name)
     return GradeRow(
         row_id=0,
         key=str(record.get("id") or record["derived_id"]),
@@ -110,6 +115,8 @@ def _row(record: Any, choice: RubricChoice) -> GradeRow:
         batch=int(record.get("batch", 0)),
         status="ok" if has_score else result,
         score=result if has_score else None,
-        prompt=record["prompts"].get(choice.name),
-        **{name: record.get(name, "") for name in _HASHED_FIELDS},
+        prompt=str(prompt) if prompt else None,
+        instruction=str(record.get("instruction", "")),
+        reference=str(record.get("reference", "")),
+        own_rubric=str(record.get("own_rubric", "")),
     )

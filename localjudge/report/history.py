@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from localjudge.report.figures import Figures, figures_of, split_by
+from localjudge.report.figures import Figures, figures_of
 from localjudge.report.json_form import HIDDEN, INLINE
 from localjudge.report.summary import JudgeSummary, judge_notices, summarise_judge
-from localjudge.store.batches import batch_dates, newest_batch
+from localjudge.store.batches import batch_dates, grades_by_batch, newest_batch
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset
 from localjudge.store.results import count_generated, count_grades
@@ -83,15 +83,14 @@ def batch_entries(
 
 
 def _batch_results(store: Store, rubric_run: RubricRun) -> dict[int, BatchResult]:
-    batches = split_by(count_grades(store, rubric_run, "all batches"), lambda grade: grade.batch)
     verdicts = {} if rubric_run.pairwise else standing_verdicts(verdicts_so_far(store, rubric_run))
     stopped = batches_stopped_early(store, rubric_run)
     return {
         batch: BatchResult(
-            figures=figures_of(grades, rubric_run, stopped),
+            figures=figures_of(grades.counts, rubric_run, stopped),
             verdict=verdicts[batch].outcome if batch in verdicts else None,
         )
-        for batch, grades in batches.items()
+        for batch, grades in grades_by_batch(store, rubric_run).items()
     }
 
 
@@ -114,7 +113,7 @@ def _run_entry(store: Store, rubric_runs: Sequence[RubricRun], generated: int) -
             rubric_run.name: figures_of(
                 count_grades(store, rubric_run, batch) if batch else [],
                 rubric_run,
-                batches_stopped_early(store, rubric_run),
+                batches_stopped_early(store, rubric_run, only=batch),
             )
             for rubric_run in rubric_runs
         },

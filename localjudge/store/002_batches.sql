@@ -70,7 +70,7 @@ create table verdicts (
     batch integer not null,
     outcome text not null, -- 'passed', 'failed', 'undecided', or 'accepted' by the user
     failed_gates text not null, -- JSON: their names
-    tried integer not null, -- records that had a grade, or could not be graded
+    scored integer not null, -- records that had a score
     pending integer not null,
     primary key (run_id, setup_id, batch)
 ) without rowid;
@@ -82,7 +82,7 @@ insert or ignore into verdicts
 select gates.run_id, used.setup_id, batch,
     case when not count(score) then 'failed' when accepted then 'accepted'
         when passed then 'passed' else 'failed' end,
-    '[]', count(status), count(*) filter (where status is null and skips.run_id is null)
+    '[]', count(score), count(*) filter (where status is null and skips.run_id is null)
 from gates
 join runs on runs.id = gates.run_id
 join run_rubrics as used on used.run_id = runs.id

@@ -1,7 +1,10 @@
 """Batches: the records whose text arrived in one import. A batch has its revision's number."""
 
+from dataclasses import dataclass, replace
+
 from localjudge.store.database import Store
 from localjudge.store.datasets import HAS_DERIVED_ID, IN_REVISION, Dataset, add_sql_functions
+from localjudge.store.results import GradeCount, count_grades
 from localjudge.store.runs import RubricRun
 
 _GRADED = "graded_metadata((select metadata from texts where record_id = {}.id))"
@@ -9,18 +12,67 @@ _SAME_TEXT = f"""new.text_hash = old.text_hash and new.own_hash is old.own_hash
     and {_GRADED.format("new")} = {_GRADED.format("old")}"""
 
 
+@dataclass(frozen=True)
+class BatchGrades:
+    """One batch's grades under one rubric."""
+
+    rubric_run: RubricRun
+    """What to read them with."""
+    counts: list[GradeCount]
+
+    def total(self, status: str) -> int:
+        return sum(grades.count for grades in self.counts if grades.status == status)
+
+
+def grades_by_batch(store: Store, rubric_run: RubricRun) -> dict[int, BatchGrades]:
+    """Count each batch's grades.
+
+    A batch that left the source before --samples changed keeps the grades that it had.
+    """
+    others = store.rows(
+        """select setup_id, samples from run_rubrics
+        join runs on runs.id = run_id join setups on setups.id = setup_id
+        where dataset_id = :dataset and run_id < :run and setup_id != :setup
+            and (setups.judge_id, rubric_id, pairwise) =
+                (select judge_id, rubric_id, pairwise from setups where id = :setup)
+        group by setup_id order by max(run_id) desc""",
+        rubric_run.parameters,
+    )
+    batches = _count_by_batch(store, rubric_run)
+    for setup_id, samples in others:
+        other = replace(rubric_run, setup_id=setup_id, samples=samples)
+        for batch, grades in _count_by_batch(store, other).items():
+            known = batches.get(batch)
+            if not known or all(count.status == "skipped" for count in known.counts):
+                batches[batch] = grades
+    return batches
+
+
+def _count_by_batch(store: Store, rubric_run: RubricRun) -> dict[int, BatchGrades]:
+    batches: dict[int, BatchGrades] = {}
+    for count in count_grades(store, rubric_run, "all batches"):
+        batches.setdefault(count.batch, BatchGrades(rubric_run, [])).counts.append(count)
+    return batches
+
+
 def link_unchanged_text(store: Store, dataset: Dataset, revision: int) -> None:
     """Keep a record in its first batch if an import changed only its metadata, or brought it back.
 
     A record with no id of its own gets another when its metadata changes, so it is matched with
-    one of the same text that left in this import.
+    one of the same text that left in this import. If it comes back in place of another answer to
+    its instruction, that is an edit, as it would be with an id.
     """
     parameters = {"dataset": dataset.id, "revision": revision}
     add_sql_functions(store)
     arrived = "dataset_id = :dataset and batch = :revision"
     numbered = """select id, text_hash, own_hash,
         row_number() over (partition by text_hash, own_hash order by id) as copy from records"""
-    by_id = f"""select new.id, old.id from (select * from records where {arrived}) as new
+    undoes_an_edit = f"""{HAS_DERIVED_ID}
+        and (select instruction from texts where record_id = id) in (
+            select instruction from records join texts on record_id = id
+            where dataset_id = :dataset and removed_in = :revision)"""
+    by_id = f"""select new.id, old.id
+        from (select * from records where {arrived} and not ({undoes_an_edit})) as new
         join records as old on old.id = (select max(id) from records indexed by records_by_key
             where dataset_id = :dataset and key = new.key and id < new.id)
         where {_SAME_TEXT} and old.superseded_in is null"""
@@ -81,14 +133,17 @@ def may_hold_edits(store: Store, dataset: Dataset, batch: int) -> bool:
 
 def count_left_ungraded(store: Store, rubric_runs: list[RubricRun], since: int) -> dict[int, int]:
     """Count, by batch, the records that left after revision `since` while work was pending."""
+    used = store.rows(
+        """select distinct name, setup_id from run_rubrics join runs on runs.id = run_id
+        where dataset_id = :dataset and run_id < :run""",
+        rubric_runs[0].parameters,
+    )
+    # A new judge or rubric owes nothing to the records that were graded before it came.
     ungraded = " or ".join(
-        f"""not exists (select 1 from grades where record_id = records.id
-                and setup_id = {rubric_run.setup_id} and status != 'failed')
-            and not exists (select 1 from skips
-                where record_id = records.id and setup_id = {rubric_run.setup_id})
-            and not exists (select 1 from early_stops join runs on runs.id = run_id
-                where setup_id = {rubric_run.setup_id} and early_stops.batch = records.batch
-                and runs.dataset_id = :dataset)"""
+        _is_ungraded(
+            [row["setup_id"] for row in used if row["name"] == rubric_run.name]
+            or [row["setup_id"] for row in used]
+        )
         for rubric_run in rubric_runs
     )
     rows = store.rows(
@@ -101,3 +156,14 @@ def count_left_ungraded(store: Store, rubric_runs: list[RubricRun], since: int) 
         rubric_runs[0].parameters | {"since": since},
     )
     return {row["batch"]: row["lost"] for row in rows}
+
+
+def _is_ungraded(setup_ids: list[int]) -> str:
+    """Return SQL for whether none of these setups has graded a row of records, or skipped it."""
+    in_setups = f"setup_id in ({', '.join(map(str, setup_ids))})"
+    return f"""not exists (select 1 from grades
+            where record_id = records.id and {in_setups} and status != 'failed')
+        and not exists (select 1 from skips where record_id = records.id and {in_setups})
+        and not exists (select 1 from early_stops join runs on runs.id = run_id
+            where {in_setups} and early_stops.batch = records.batch
+            and runs.dataset_id = :dataset)"""

@@ -98,12 +98,17 @@ def carry_over_grades(store: Store, rubric_run: RubricRun) -> None:
     """Give each record whose metadata alone has changed the grade of its earlier version."""
     same = """setup_id, status, score, winner, favoured_position, forced, reason, prompt_hash,
         swapped_prompt_hash, context_size"""
-    store.execute(
-        f"""insert into grades (record_id, run_id, reused, {same})
-        select new.id, :run, true, {same} {_with_earlier_row_of("grades")}
-            and replaced_in is null and old.text_hash != '' """,
-        rubric_run.parameters,
-    )
+    # With any number of samples, since a gate may yet need the grades made with another.
+    for (setup_id,) in store.rows(
+        "select id from setups where (judge_id, rubric_id, pairwise) = (?, ?, ?)",
+        (rubric_run.judge_id, rubric_run.rubric_id, rubric_run.pairwise),
+    ):
+        store.execute(
+            f"""insert into grades (record_id, run_id, reused, {same})
+            select new.id, :run, true, {same} {_with_earlier_row_of("grades")}
+                and replaced_in is null and old.text_hash != '' """,
+            rubric_run.parameters | {"setup": setup_id},
+        )
 
 
 def carry_over_skips(store: Store, rubric_run: RubricRun) -> None:

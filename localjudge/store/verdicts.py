@@ -20,8 +20,8 @@ class Verdict:
     batch: int
     outcome: Outcome | Literal["accepted"]
     failed_gates: list[str]
-    tried: int
-    """Records that had a grade, or could not be graded."""
+    scored: int
+    """Records that had a score."""
     pending: int
 
     @property
@@ -61,7 +61,7 @@ def save_verdicts(store: Store, run: Run, outcome: Outcome, verdicts: Iterable[V
         for verdict in verdicts:
             store.execute(
                 """insert or replace into verdicts
-                values (:run_id, :setup_id, :batch, :outcome, :failed_gates, :tried, :pending)""",
+                values (:run_id, :setup_id, :batch, :outcome, :failed_gates, :scored, :pending)""",
                 vars(verdict) | {"failed_gates": to_json(verdict.failed_gates)},
             )
 
@@ -74,11 +74,12 @@ def save_early_stops(store: Store, rubric_run: RubricRun, batches: Iterable[int]
             store.execute("insert or ignore into early_stops values (?, ?, ?)", row)
 
 
-def batches_stopped_early(store: Store, rubric_run: RubricRun) -> set[int]:
+def batches_stopped_early(store: Store, rubric_run: RubricRun, only: int | None = None) -> set[int]:
     """Return the batches whose grading this run, or one before it, stopped early."""
     rows = store.rows(
-        """select distinct batch from early_stops join runs on runs.id = run_id
-        where dataset_id = :dataset and setup_id = :setup and run_id <= :run""",
+        f"""select distinct batch from early_stops join runs on runs.id = run_id
+        where dataset_id = :dataset and setup_id = :setup and run_id <= :run
+            {f"and batch = {only:d}" if only else ""}""",
         rubric_run.parameters,
     )
     return {batch for (batch,) in rows}

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from localjudge.errors import InputError
 from localjudge.judge.tasks import KnownScores
+from localjudge.records import UNTRIED
 from localjudge.report.baseline_file import read_baseline, restore_ids
 from localjudge.report.figures import weighted_scores
-from localjudge.report.score_sets import ScoreSet, judge_difference, score_set
+from localjudge.report.score_sets import RowPair, ScoreSet, judge_difference, score_set
 from localjudge.stats.pairing import pair_up
 from localjudge.store.batches import may_hold_edits, newest_batch
 from localjudge.store.database import Store
-from localjudge.store.datasets import all_datasets
+from localjudge.store.datasets import Dataset, all_datasets
 from localjudge.store.results import GradeRow, Scope, grade_rows
 from localjudge.store.runs import JudgeDescription, RubricChoice, RubricRun, get_run
 from localjudge.store.selecting import select_runs
@@ -87,6 +88,14 @@ def against_named(store: Store, rubric_run: RubricRun, batch: int, named: ScoreS
     return Baseline(name=named.label, scores=weighted_scores(named.rows), pairs=pairs)
 
 
+def finished_before(named: ScoreSet, dataset: Dataset, batch: int) -> bool:
+    """Return whether the named scores are of a run that had nothing left to do on this batch."""
+    run = named.rubric_run
+    if run is None or run.dataset.id != dataset.id or run.run.revision < batch:
+        return False
+    return not any(row.batch == batch and row.status in UNTRIED for row in named.rows)
+
+
 class AdmittedBatches:
     """The batches that a score gate passed, or the user accepted, as they were graded then."""
 
@@ -94,7 +103,9 @@ class AdmittedBatches:
         self._store, self._rubric_run = store, rubric_run
         self._cache: dict[tuple[int, int, Scope, bool], list[GradeRow]] = {}
 
-    def baseline_for(self, batch: int, standing: Mapping[int, Verdict]) -> Baseline | None:
+    def baseline_for(
+        self, graded_by: RubricRun, batch: int, standing: Mapping[int, Verdict]
+    ) -> Baseline | None:
         """Return a batch's baseline, given each batch's verdict, or None if there is none yet."""
         admitted = [standing[n] for n in sorted(standing, reverse=True) if standing[n].admits]
         earlier = [verdict for verdict in admitted if verdict.batch < batch]
@@ -111,25 +122,35 @@ class AdmittedBatches:
         return Baseline(
             name=count_of(len(recent), f"{'earlier' if earlier else 'later'} night"),
             scores=[score for rows in recent for score in weighted_scores(rows)],
-            pairs=self._pairs(batch, earlier),
+            pairs=self._pairs(graded_by, batch, earlier),
         )
 
-    def _pairs(self, batch: int, earlier: Sequence[Verdict]) -> list[tuple[GradeRow, GradeRow]]:
+    def _pairs(self, graded_by: RubricRun, batch: int, earlier: Sequence[Verdict]) -> list[RowPair]:
         """Pair each id with its newest admitted version, however long ago that was."""
         if not may_hold_edits(self._store, self._rubric_run.dataset, batch):
             return []
+        now = _records_to_pair(self._store, graded_by, batch)
+        unchanged = {row.key for row in now if row.batch != batch}
         before: dict[str, GradeRow] = {}
+        answered: set[str] = set()
         for verdict in earlier:
             # To accept a batch is to accept the dataset as it then stood.
             scopes: list[Scope] = ["current"] if verdict.outcome == "accepted" else []
             for scope in (*scopes, verdict.batch):
-                for row in self._rows(verdict, scope, hash_fields=True):
-                    if row.batch < batch:
+                rows = self._rows(verdict, scope, hash_fields=True)
+                for row in rows:
+                    # With no id, a version is known by its instruction, and only the newest counts.
+                    is_replaced = not row.has_own_id and row.instruction in answered
+                    if row.batch < batch and not (is_replaced and row.key not in unchanged):
                         before.setdefault(row.key, row)
-        now = _records_to_pair(self._store, self._rubric_run, batch)
+                answered.update(row.instruction for row in rows)
+            if verdict.outcome == "accepted":
+                break
         pairs = pair_up(list(before.values()), now)
         if all(second.batch != batch for _, second in pairs):
             return []
+        if len(pairs) == len(now):  # a fixed test set, which answers for earlier falls too
+            return pairs
         # In a log with no ids, a question that comes up again is no edit of an older batch.
         return [(a, b) for a, b in pairs if b.batch == batch or a.key == b.key]
 

@@ -62,10 +62,21 @@ class Rules:
         statuses = UNTRIED if self.until_sure else ("pending",)
         return sum(row.status in statuses for row in self.rows)
 
-    def gradable(self) -> list[GateCheck]:
+    @property
+    def scored(self) -> int:
+        """How many records have a score."""
+        return sum(row.status == "ok" for row in self.rows)
+
+    def gradable_and_floor(self, floor: float | None) -> list[GateCheck]:
+        """Test that the records could be graded and, if there is a floor, that they reach it."""
+        return self._gradable() + (
+            [self._floor(floor)] if floor is not None and self.scored else []
+        )
+
+    def _gradable(self) -> list[GateCheck]:
         """Return a check if too many records could not be graded, or if none has a grade."""
         ungradable = sum(row.status in UNGRADABLE for row in self.rows)
-        graded = sum(row.status == "ok" for row in self.rows)
+        graded = self.scored
         if ungradable > MOST_UNGRADABLE * (ungradable + graded):
             failures = (row.status in UNGRADABLE for row in _drawn_so_far(self.rows))
             certain = ungradable > MOST_UNGRADABLE * (ungradable + graded + self.remaining) or (
@@ -79,7 +90,7 @@ class Rules:
             return [self._check("gradable", outcome, "there is no grade to judge")]
         return []
 
-    def floor(self, floor: float) -> GateCheck:
+    def _floor(self, floor: float) -> GateCheck:
         """Test the mean against --fail-under."""
         scores = weighted_scores(self.rows)
         mean = bounded_mean(mean_moments(scores, self._scale), self._scale)
@@ -87,18 +98,20 @@ class Rules:
         if self.remaining and self.until_sure:
             outcome = self._settle(_scores_drawn(self.rows), floor, self._scale, len(self.rows))
         elif self.remaining and outcome == "passed" and mean.low < floor:
-            outcome = "undecided"
+            outcome = "undecided"  # a low mean fails at once, but a pass must be beyond doubt
         sure = "surely " * (self.until_sure and bool(self.remaining))
         finding = {
             "passed": f"{sure}not under {floor:g}",
             "failed": f"{sure}under {floor:g}",
-            "undecided": f"too few to tell from {floor:g}, with {self.remaining:,} to go",
+            "undecided": f"too few grades to be sure of {floor:g}, with {self.remaining:,} to go",
         }[outcome]
         message = f"{_mean_phrase(scores)}, {finding}"
         return self._check("fail-under", outcome, message, _lowest(self.rows, self._scale))
 
     def drop(self, baseline: Baseline, error_rate: float) -> list[GateCheck]:
         """Test for a fall: ids that the baseline has, in pairs, and the others against its mean."""
+        if not baseline.scores:
+            return [self._check("gradable", "failed", f"{baseline.name} has no scores")]
         comparable = {
             second.row_id
             for first, second in baseline.pairs
@@ -106,12 +119,10 @@ class Rules:
         }
         new = [row for row in self.rows if row.row_id not in comparable]
         pairs = scored_pairs(baseline.pairs, self.choice)
-        in_pairs = bool(comparable) and (
-            len(new) < len(self.rows) or any(map(change_of, pairs.scores))
-        )
-        unpaired = any(row.status in ("ok", "pending") for row in new) or (
-            self.until_sure and any(row.status == "skipped" for row in new)
-        )
+        # A batch of new ids leaves the pairs alone, unless they have changed in an earlier one.
+        in_pairs = len(new) < len(self.rows) or any(map(change_of, pairs.scores))
+        may_count = ("ok", *UNTRIED) if self.until_sure else ("ok", "pending")
+        unpaired = any(row.status in may_count for row in new)
         error_rate /= max(in_pairs + unpaired, 1)
         checks = [self._drop_of_new(new, baseline, error_rate)] if unpaired else []
         if in_pairs:
@@ -120,12 +131,11 @@ class Rules:
 
     def first_night(self) -> GateCheck:
         """Pass a batch that has nothing to be compared with, once it could serve as a baseline."""
-        graded = sum(row.status == "ok" for row in self.rows)
         # All later nights lean on this one, so --until-sure grades the whole of it.
-        if self.remaining and (self.until_sure or graded < LEAST_FOR_NO_DROP):
+        if self.remaining and (self.until_sure or self.scored < LEAST_FOR_NO_DROP):
             message = f"too few grades to set the baseline, with {self.remaining:,} to go"
             return self._check("fail-on-drop", "undecided", message)
-        message = "the first night to pass with this judge and rubric sets the baseline"
+        message = "nothing to compare with yet; the first batch to pass sets the baseline"
         return self._check("fail-on-drop", "passed", message)
 
     @property
@@ -215,7 +225,7 @@ class Rules:
 _FALLS = {
     "passed": "no real fall",
     "failed": "a real fall",
-    "undecided": "too few so far to tell of a fall",
+    "undecided": "too few grades yet to rule out a fall",
 }
 
 
