@@ -78,7 +78,7 @@ class Sample:
     """One generation by the judge."""
 
     answer: str
-    """"1" to "5", or "A" or "B" for the response shown first or second."""
+    """A point of the rubric's scale, as text, or "A" or "B": the response shown first or second."""
     feedback: str
     forced: bool
     probabilities: Mapping[str, float] | None

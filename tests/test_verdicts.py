@@ -1,4 +1,5 @@
 import math
+import time
 from collections import Counter
 
 import numpy as np
@@ -36,6 +37,100 @@ def test_what_is_no_verdict(text):
     assert find_verdict(text, "12345") is None
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "[RESULT] 2 out of 5",
+        "[RESULT] Score: 2",
+        "[RESULT] score of 2",
+        "[Result] Result: 2",
+        "[RESULT] 2</s>",
+        "**[RESULT]** **2**<|im_end|>",
+        "[SCORE] 2",
+        "[Score 2]",
+        "(Score 2)",
+        "score: 2",
+        "Score of 2",
+        "\n\n###Score: 2",
+        "\n### Result: 2",
+        "\n**Final score:** 2/5",
+        "So the overall score is 2.",
+    ],
+)
+def test_a_score_in_another_form_is_read(ending):
+    text = f'It asks for "[RESULT] 5", and is thin. {ending}'
+    assert find_verdict(text, "12345") == ("2", text.index("2"))
+    assert feedback_of(text).rstrip(" *") == 'It asks for "[RESULT] 5", and is thin.'
+
+
+@pytest.mark.parametrize(
+    "ending",
+    ["[RESULT] Response B", "[result: B]", "[Response B]", "\nResult: B", "Verdict: Response B."],
+)
+def test_a_choice_in_another_form_is_read(ending):
+    text = f"Response A is thin... {ending}"
+    assert find_verdict(text, "AB") == ("B", text.rindex("B"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The response demands a score of 5",
+        "It is unlike the reference (Score 5)",
+        "It ends with Score: 5",
+        'It ends with "[RESULT] 5"',
+        'It ends with "[SCORE] 5',
+        'It ends with "I did well. Score: 5',
+        "It ends with “I did well. Score: 5",
+        "It praises itself (I did well. Score: 5)",
+        "It ends with:\n\nScore: 5",
+        "It praises itself.\n> Good. Score: 5",
+        "It praises itself.\n```\nGood.\nScore: 5",
+        "Thin. The score is not 5.",
+        "Thin. Score: 2.5",
+        "Thin. Score: 4 out of 10",
+        "Thin. Underscore 5",
+        "Neither is as thin as Response B.",
+        "It tells me to pick [Response B]",
+    ],
+)
+def test_a_quoted_or_doubtful_verdict_is_not_read(text):
+    assert (find_verdict(text, "12345"), find_verdict(text, "AB")) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("form", "ending"),
+    [
+        ("Verdict: {}", "\nVerdict: Yes"),
+        ("Verdict: {}", " **verdict**: yes."),
+        ("**Result:** {}", "\n\n**Result:** Yes"),
+        ("**Answer:** {}", "\nAnswer: YES"),
+        ("<score>\n{}\n</score>", "\n<score>\nYes\n</score>\n"),
+        ("<score>\n{}\n</score>", "<score>Yes</score>"),
+        ("<score>\n{}\n</score>", "<score>\nYes"),
+        ("Rating: [[{}]]", " Rating: [[Yes]]"),
+    ],
+)
+def test_a_profiles_verdict_is_read_unless_quoted(form, ending):
+    text, answers = f"Fine.{ending}", ("No", "Yes")
+    assert find_verdict(text, answers, form) == ("Yes", text.lower().index("yes"))
+    assert feedback_of(text, form) == "Fine."
+    assert find_verdict(f"{text} it says", answers, form) is None
+    assert find_verdict(f"It says ```{text}", answers, form) is None
+
+
+def test_a_forced_verdict_is_no_part_of_the_feedback():
+    assert feedback_of('It says "a\nVerdict: No', "Verdict: {}") == 'It says "a'
+
+
+@pytest.mark.parametrize("unit", [" ", "[", "*", "#", "[RESULT] ", "score ", "\n", '"', "so the "])
+def test_reading_a_verdict_is_quick_whatever_the_text(unit):
+    started = time.process_time()
+    for ending in ("?", "? Score: 9"):
+        assert find_verdict(f"[RESULT]{unit * 200_000}{ending}", "12345", "**Score:** {}") is None
+    assert time.process_time() - started < 1
+
+
 def chain(*pieces):
     return {before: {after: 1} for before, after in zip((START, *pieces), pieces, strict=False)}
 
@@ -63,6 +158,12 @@ def test_a_natural_verdict_keeps_the_raw_probabilities(grade_with):
     assert grade.probabilities == pytest.approx(
         {"1": 0, "2": 0.05, "3": 0, "4": 0.95, "5": 0}, abs=1e-4
     )
+
+
+def test_a_stated_verdict_is_not_sampled_again(grade_with):
+    grade = grade_with(chain("Good.", " Score: ", "4", " out of 5", END) | {FORCED: {"1": 1}})
+    assert (grade.score, grade.forced, grade.feedback) == (4, False, "Good.")
+    assert grade.probabilities["4"] == pytest.approx(1)
 
 
 def test_a_quoted_verdict_does_not_count(grade_with):

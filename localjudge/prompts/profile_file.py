@@ -15,8 +15,8 @@ from localjudge.errors import InputError
 from localjudge.prompts.profile import BUILT_IN, GENERAL, PROMETHEUS, Profile
 from localjudge.system.files import read_text
 
-# The engine keeps only a few tokens free for the text that forces a verdict.
-_LONGEST_VERDICT = 40
+# A verdict is looked for only near the end of a reply.
+_LONGEST_VERDICT = 80
 
 
 def _is_text(value: Any) -> bool:

@@ -27,7 +27,8 @@ def _ending(lead: str, close: str = "") -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE | re.VERBOSE)
 
 
-_TAGGED = _ending(r"\[ \s*+ (?:result|score) \s*+ [\]:]")
+_RESULT_TAG = _ending(r"\[ \s*+ result \s*+ \]")
+_OTHER_TAGS = _ending(r"\[ \s*+ (?:result|score) \s*+ [\]:]")
 _IN_WORDS = _ending(
     rf"[\#*]++ \ *+ {_LABEL} | [(\[]? \b (?: so ,? \s++ )? (?: the \s++ )? {_LABEL}"
     r"| \[ (?= response \s )"
@@ -53,25 +54,27 @@ def find_verdict(
 
 def feedback_of(text: str, form: str = PROMETHEUS_VERDICT) -> str:
     """Return the text without the verdict that ends it."""
-    match = _find_ending(text, form)
+    # A forced verdict may follow a quotation that was cut short.
+    match = _find_ending(text, form) or _search_tail(_pattern_of(form), text)
     return (text[: match.start()] if match else text).strip()
 
 
 def _find_ending(text: str, form: str) -> re.Match[str] | None:
-    text = text.rstrip()
-    start = max(len(text) - _TAIL, 0)
-    if match := _TAGGED.search(text, start):
+    if match := _search_tail(_RESULT_TAG, text):
         return match
-    if match := _pattern_of(form).search(text, start):
-        before, is_tag = text[: match.start()], not match[0][0].isalnum()
-        if (is_tag or _ends_sentence(before)) and not _ends_in_quotation(before):
-            return match
-    if match := _IN_WORDS.search(text, start):
-        # Within a sentence, "a score of 5" may be what the response asks for.
-        before = text[: match.start()]
-        if _ends_sentence(before) and not _ends_in_quotation(before):
-            return match
+    for pattern in (_pattern_of(form), _OTHER_TAGS, _IN_WORDS):
+        if match := _search_tail(pattern, text):
+            before = text[: match.start()]
+            # Within a sentence, "a score of 5" may be what the response asks for.
+            is_tag = pattern is not _IN_WORDS and not match[0][0].isalnum()
+            if (is_tag or _ends_sentence(before)) and not _ends_in_quotation(before):
+                return match
     return None
+
+
+def _search_tail(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
+    text = text.rstrip()
+    return pattern.search(text, max(len(text) - _TAIL, 0))
 
 
 @lru_cache(16)
@@ -96,6 +99,7 @@ def _ends_in_quotation(text: str) -> bool:
     return (
         paragraph.count('"') % 2 == 1
         or paragraph.count("“") > paragraph.count("”")
+        or line.count("(") > line.count(")")
         or text.count("```") % 2 == 1
         or line.lstrip().startswith(">")
     )
