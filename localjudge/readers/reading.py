@@ -1,7 +1,7 @@
 """Turn a source's rows into records, choosing the mapping of columns on the way."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -48,10 +48,15 @@ class Reading:
     _sample: list[dict[str, Any]] = field(default_factory=list, init=False, repr=False)
 
     @contextmanager
-    def records(self) -> Iterator[Iterator[tuple[str, Arrival]]]:
-        """Yield the records, each with its place. The first rows decide the mapping, on entry."""
-        with closing(read_rows(self.source, self._recognise, self.notices.append)) as rows:
-            first = list(islice(rows, _SAMPLE_ROWS))
+    def records(
+        self, given: Generator[Row, None, None] | None = None, sample_rows: int = _SAMPLE_ROWS
+    ) -> Iterator[Iterator[tuple[str, Arrival]]]:
+        """Yield the records, each with its place. The first rows decide the mapping, on entry.
+
+        `given` stands in for the source's own rows, once they have been grouped or joined.
+        """
+        with closing(given or read_rows(self.source, self._recognise, self.notices.append)) as rows:
+            first = list(islice(rows, sample_rows))
             if good := [row for row in first if not row.problem]:
                 self._choose_first(good)
             yield self._build(chain(first, rows))
