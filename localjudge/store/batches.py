@@ -65,8 +65,6 @@ def link_unchanged_text(store: Store, dataset: Dataset, revision: int) -> None:
     parameters = {"dataset": dataset.id, "revision": revision}
     add_sql_functions(store)
     arrived = "dataset_id = :dataset and batch = :revision"
-    numbered = """select id, text_hash, own_hash,
-        row_number() over (partition by text_hash, own_hash order by id) as copy from records"""
     undoes_an_edit = f"""{HAS_DERIVED_ID}
         and (select instruction from texts where record_id = id) in (
             select instruction from records join texts on record_id = id
@@ -76,11 +74,14 @@ def link_unchanged_text(store: Store, dataset: Dataset, revision: int) -> None:
         join records as old on old.id = (select max(id) from records indexed by records_by_key
             where dataset_id = :dataset and key = new.key and id < new.id)
         where {_SAME_TEXT} and old.superseded_in is null"""
-    by_text = f"""select new.id, old.id
-        from ({numbered} where {arrived} and {HAS_DERIVED_ID}) as new
-        join ({numbered} where dataset_id = :dataset and removed_in = :revision
-            and superseded_in is null and {HAS_DERIVED_ID}) as old
-        on {_SAME_TEXT} and new.copy = old.copy"""
+    # Grouped, since SQLite would join the two sides by trying every pair.
+    by_text = f"""select max(id), min(id) from (
+            select *, row_number() over (
+                partition by removed_in, text_hash, own_hash, graded order by id) as copy
+            from (select *, {_GRADED.format("records")} as graded from records
+                where {HAS_DERIVED_ID} and ({arrived}
+                    or dataset_id = :dataset and removed_in = :revision and superseded_in is null)))
+        group by text_hash, own_hash, graded, copy having count(*) = 2"""
     for matches in (by_id, by_text):
         store.execute("create temp table links (new_id integer primary key, old_id)")
         store.execute(f"insert into links {matches}", parameters)
