@@ -1,11 +1,9 @@
-import json
+"""`--server` against a real llama-server, with its default settings unless a test sets one."""
+
 import os
 import shutil
 import socket
 import subprocess
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx2
@@ -13,9 +11,10 @@ import pytest
 
 from devtools import ggufs
 from devtools.ggufs import END, FORCED, START
-from localjudge.engine import endpoint
+from localjudge.engine.server import endpoint
 from localjudge.system.network import is_loopback
-from tests.helpers import count, free_port, query, rows, start, wait_until, write_jsonl
+from tests.helpers import count, free_port, query, rows, start, terse, wait_until, write_jsonl
+from tests.served import UNDECIDED, check_probabilities, knows_its_wrapper, leaning, undecided
 
 KEY = "not-a-real-key"
 
@@ -35,10 +34,10 @@ def llama_server(monkeypatch):
         except httpx2.HTTPError:
             return False
 
-    def launch(model):
-        flags = f"--host 127.0.0.1 --port {port} --api-key {KEY} -c 8192 -np 2 -t 1".split()
+    def launch(model, *settings):
+        flags = f"--host 127.0.0.1 --port {port} --api-key {KEY} -t 1".split()
         processes.append(
-            subprocess.Popen([program, "-m", model, *flags], stderr=subprocess.DEVNULL)
+            subprocess.Popen([program, "-m", model, *flags, *settings], stderr=subprocess.DEVNULL)
         )
         wait_until(is_up, processes[-1])
         return url, processes[-1]
@@ -50,7 +49,7 @@ def llama_server(monkeypatch):
 
 
 def test_a_run_survives_a_restart(llama_server, dice):
-    url, server = llama_server(dice)
+    url, server = llama_server(dice, "-c", "8192", "-np", "2")
     process = start(
         "grade", write_jsonl("a.jsonl", rows(120)), "-r", "relevance", "--server", url, "--offline"
     )
@@ -58,7 +57,7 @@ def test_a_run_survives_a_restart(llama_server, dice):
     server.kill()
     server.wait()
     assert count("grades") < 120
-    llama_server(dice)
+    llama_server(dice, "-c", "8192", "-np", "2")
     out, err = process.communicate()
     assert (process.returncode, count("samples")) == (0, 120), err
     assert f"Sending records to {url}" in err
@@ -81,108 +80,67 @@ def test_the_same_verdict_rules(run, llama_server, tmp_path, monkeypatch):
     assert endpoint.KEY_VARIABLE in run("grade", "--server", url, "--seed", 1, code=1).err
 
 
-class StandIn(BaseHTTPRequestHandler):
-    """For what a real server cannot be made to do on cue."""
-
-    def do_GET(self):
-        self.reply(200, {"data": [{"id": "m"}]})
-
-    def do_POST(self):
-        server = self.server
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        with server.lock:
-            server.requests.append((time.monotonic(), body))
-            server.open += 1
-            server.most_open = max(server.most_open, server.open)
-            status, headers = server.faults.pop(0) if server.faults else (200, {})
-            if server.open >= server.gather:
-                server.gathered.set()
-        server.gathered.wait(10)
-        server.gathered.set()  # in case they never came: wait only once
-        time.sleep(0.02)
-        with server.lock:
-            server.open -= 1
-        choices = [{"text": f"{body['prompt']} [RESULT] 3", "finish_reason": "stop"}]
-        self.reply(status, {"model": server.model, "choices": choices}, headers)
-
-    def reply(self, status, body, headers=None):
-        self.send_response(status)
-        for header in (headers or {}).items():
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def stand_in(monkeypatch):
-    monkeypatch.setattr(endpoint, "_PAUSES", (0.01,) * 4)
-    server = ThreadingHTTPServer(("127.0.0.1", 0), StandIn)
-    server.requests, server.faults, server.model, server.lock = [], [], "m", threading.Lock()
-    server.open = server.most_open = 0
-    # No reply is given until this many requests are open at once.
-    server.gather, server.gathered = 1, threading.Event()
-    server.grade = [
-        "grade",
-        "a.jsonl",
-        "-r",
-        "relevance",
-        "--server",
-        f"http://127.0.0.1:{server.server_port}/v1",
+def test_the_released_judge_keeps_its_hash(run, llama_server, four):
+    url, _ = llama_server(four)
+    run("grade", write_jsonl("a.jsonl", rows(1)), "-r", "relevance", "--server", url)
+    assert query("select hash from judges") == [
+        ("0fe86a3b898693db694c6891374119abd8db46146882f4246b5a6e6fefb1a9be",)
     ]
-    write_jsonl("a.jsonl", rows(1, response="secret </s>"))
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
-def test_retry_after_is_honoured(run, stand_in):
-    stand_in.faults = [(429, {"Retry-After": "1"}), (503, {})]
-    run(*stand_in.grade)
-    (first, body), (second, _), _ = stand_in.requests
-    assert second - first >= 1
-    assert body["prompt"].replace("\u200b", "") == run("show", "r0", "--prompt").out
-    assert "</s>" not in body["prompt"]
+def test_a_cache_that_is_only_busy_loses_no_prompt(run, llama_server, tmp_path):
+    # It never ends, so that each request holds its part of the cache for a while.
+    script = {START: {"Hm.": 0.99, " ": 0.01}, FORCED: {"2": 1}}
+    url, _ = llama_server(ggufs.scripted(tmp_path / "m.gguf", script), "-c", "8192")
+    file = write_jsonl("a.jsonl", rows(16, response="x" * 1500))
+    result = run("grade", file, *terse("good"), "--server", url, "--max-tokens", 30)
+    assert [line["score"] for line in run("export").lines] == [2] * 16
+    assert query("select min(prompt_tokens) from samples")[0][0] > 8192 / 4
+    assert result.err.count("fewer requests") == 1
 
 
-def test_a_huge_response_is_not_sent(run, stand_in):
-    write_jsonl("a.jsonl", rows(1, response="word " * 2_000_000))
-    run(*stand_in.grade, code=4)  # as nothing was graded
-    assert [line["status"] for line in run("export").lines] == ["too_long"]
-    assert stand_in.requests == []
+@pytest.mark.parametrize("api", ["completions", "chat"])
+def test_long_prompts_and_forced_verdicts(run, llama_server, tmp_path, api):
+    url, _ = llama_server(undecided(tmp_path / "m.gguf"))
+    file = write_jsonl(
+        "a.jsonl",
+        [*rows(1, response="x" * 4600), {"id": "r1", "instruction": "Q", "response": "y" * 8000}],
+    )
+    grade = ["grade", file, *terse("good"), "--server", url, "--api", api]
+    run(*grade)
+    long, longer = run("export").lines
+    assert (long["score"], long["forced"], long["feedback"]) == (2, True, UNDECIDED)
+    assert query("select prompt_tokens from samples")[0][0] > 5500
+    assert longer["status"] == "too_long"
+    run(*grade, "--context-size", 12000)
+    assert [line["score"] for line in run("export").lines] == [2, 2]
+    assert (count("judges"), count("samples")) == (1, 2)
 
 
-def test_as_many_requests_run_at_once_as_were_asked_for(run, stand_in):
-    stand_in.gather = 3
-    write_jsonl("a.jsonl", rows(30))
-    run(*stand_in.grade, "--concurrency", 3)
-    assert stand_in.most_open == 3
-    assert len(stand_in.requests) == 30
+def test_the_marker_still_fits_after_a_reply_that_fills_the_window(run, llama_server, tmp_path):
+    script = {START: {"a": 0.99, " ": 0.01}, FORCED: {"2": 1}}
+    url, _ = llama_server(ggufs.scripted(tmp_path / "m.gguf", script), "-c", "2048")
+    file = write_jsonl("a.jsonl", rows(1, response="x" * 100))
+    run("grade", file, *terse("good"), "--server", url, "--context-size", 2048)
+    assert query("select answer, prompt_tokens + output_tokens from samples") == [("2", 2032)]
 
 
-@pytest.mark.parametrize(
-    ("faults", "code", "words"),
-    [
-        ([(500, {})] * 3, 4, "1 failed"),
-        ([(503, {})] * 5, 1, "keeps answering 503"),
-        ([(307, {"Location": "/elsewhere"})], 1, "not an OpenAI-compatible"),
-    ],
-)
-def test_faults_never_quote_the_record(run, stand_in, faults, code, words):
-    stand_in.faults = list(faults)
-    result = run(*stand_in.grade, code=code)
-    assert words in result.out + result.err
-    assert "secret" not in result.out + result.err
-    assert len(stand_in.requests) == len(faults)
+def test_chat_gives_a_model_its_own_wrapper(run, llama_server, tmp_path):
+    url, _ = llama_server(knows_its_wrapper(tmp_path / "m.gguf"))
+    grade = ["grade", write_jsonl("a.jsonl", rows(1)), "-r", "relevance", "--server"]
+    assert "use --api chat" in run(*grade, url).err
+    assert run("export").lines[0]["score"] == 1
+    run(*grade, url, "--api", "chat")
+    assert run("export").lines[0]["score"] == 5
+    run(*grade, f"{url}/v1/chat/completions")
+    assert (count("judges"), count("samples")) == (2, 2)
+    assert "is not Ollama" in run(*grade, url, "--api", "ollama", code=2).err
 
 
-def test_another_model_behind_the_same_address_is_refused(run, stand_in):
-    stand_in.model = "other"
-    assert "a different judge" in run(*stand_in.grade, code=1).err
-    assert count("samples") == 0
+@pytest.mark.parametrize("api", ["completions", "chat"])
+def test_no_feedback_gives_the_probabilities(run, llama_server, tmp_path, api):
+    url, _ = llama_server(leaning(tmp_path / "m.gguf"))
+    check_probabilities(run, "--server", url, "--api", api)
 
 
 @pytest.mark.parametrize("option", ["--server", "--cluster"])

@@ -1,17 +1,105 @@
 """The backend of a judge whose model runs on an inference server."""
 
-from localjudge.engine.endpoint import Endpoint
-from localjudge.engine.server import ServerEngine, served_model
+import re
+from contextlib import closing
+
+from localjudge import models
+from localjudge.engine import Engine, Sampling
+from localjudge.engine.server import ollama, openai
+from localjudge.engine.server.endpoint import TIMEOUT_SECONDS, Endpoint
+from localjudge.engine.server.pool import ServerEngine
+from localjudge.errors import InputError
 from localjudge.judge.backend import Backend
 from localjudge.judge.options import JudgeOptions
-from localjudge.prompts.wrapper import MISTRAL
+from localjudge.prompts.wrapper import MISTRAL, Wrapper
+from localjudge.system.progress import notice
+
+# The server adds the markup. This only lays the two messages out, for their hash and for `show`.
+_NO_WRAPPER = Wrapper("", "\n\n", "")
+_SYSTEM, _USER = "LOCALJUDGE-SYSTEM", "LOCALJUDGE-USER"
 
 
 def server_backend(url: str, options: JudgeOptions) -> Backend:
-    name = served_model(Endpoint(url), None if options.model is None else str(options.model))
+    """Find out what the server is, and return the backend for the model that the options name."""
+    with closing(Endpoint(url)) as endpoint:
+        name = _choose_model(openai.list_models(endpoint), options)
+        if ollama.is_ollama(endpoint):
+            if options.api not in (None, "ollama"):
+                raise InputError(openai.OLLAMA_IS_DIFFERENT)
+            return _ollama_backend(endpoint, name, options)
+    if options.api == "ollama":
+        raise InputError(f"{endpoint.url} is not Ollama: it has no /api/version.")
+    chat = options.api == "chat" if options.api else _suits_chat(url, name, options)
+    is_prometheus = models.is_prometheus(name)
+    if not (chat or options.api or is_prometheus):
+        notice(f"{name} gets Mistral's wrapper. If it is not Prometheus 2, use --api chat.")
+
+    def open_engine(sampling: Sampling) -> Engine:
+        kind = openai.ChatApi if chat else openai.CompletionsApi
+        api = kind(Endpoint(url), name, sampling, options.context_size)
+        return ServerEngine(api, sampling, options.context_size, options.concurrency)
+
     return Backend(
-        model=name,
-        name=f"{name}, on a server",
-        wrapper=MISTRAL,
-        open=lambda sampling: ServerEngine(Endpoint(url), name, sampling, options.concurrency),
+        model=f"chat:{name}" if chat else name,
+        name=f"{name}, on a chat server" if chat else f"{name}, on a server",
+        wrapper=_NO_WRAPPER if chat else MISTRAL,
+        open=open_engine,
+        notice=models.prometheus_window_notice(options.context_size) if is_prometheus else None,
+        context_size=options.context_size,
     )
+
+
+def _choose_model(names: list[str], options: JudgeOptions) -> str:
+    if not names:
+        raise InputError("The server has no models.")
+    if options.model is None and len(names) == 1:
+        return names[0]
+    for name in (str(options.model), f"{options.model}:latest"):  # as Ollama lists it
+        if name in names:
+            return name
+    raise InputError(f"Choose one of the server's models with --model: {', '.join(names)}.")
+
+
+def _suits_chat(url: str, name: str, options: JudgeOptions) -> bool:
+    """Return whether to use chat unasked. The default profile never does, to keep its grades."""
+    if url.rstrip("/").endswith("/chat/completions"):
+        return True
+    return options.profile not in (None, "prometheus") and not models.is_prometheus(name)
+
+
+def _ollama_backend(endpoint: Endpoint, name: str, options: JudgeOptions) -> Backend:
+    model = ollama.describe_model(endpoint, name)
+    # Ollama lowers the window to the model's own, and does not say so.
+    context_size = min(options.context_size, model.context_length or options.context_size)
+    is_prometheus = models.is_prometheus(name, model.title, model.architecture)
+
+    def open_engine(sampling: Sampling) -> Engine:
+        # By default it answers one request at a time, so each may wait for all the others.
+        patient = Endpoint(endpoint.url, TIMEOUT_SECONDS * options.concurrency)
+        api = ollama.OllamaApi(patient, name, sampling, context_size)
+        return ServerEngine(api, sampling, context_size, options.concurrency)
+
+    return Backend(
+        model=f"ollama:{name}@{model.digest}",
+        name=f"{name}, on Ollama",
+        wrapper=MISTRAL if is_prometheus else _ollama_wrapper(endpoint, name, context_size),
+        open=open_engine,
+        notice=models.prometheus_window_notice(context_size) if is_prometheus else None,
+        context_size=context_size,
+    )
+
+
+def _ollama_wrapper(endpoint: Endpoint, name: str, context_size: int) -> Wrapper:
+    """Return the markup that Ollama's template for a model puts around a prompt."""
+    text = ollama.render(endpoint, name, context_size, _SYSTEM, _USER)
+    if _SYSTEM not in text:  # the template has no place for a system message
+        text = text.replace(_USER, f"{_SYSTEM}\n{_USER}")
+    # A fixed date, or the judge would be another one every day.
+    before, _, rest = re.sub(r"\d{4}-\d\d-\d\d", "2025-01-01", text).partition(_SYSTEM)
+    between, found, after = rest.partition(_USER)
+    if not found:
+        raise InputError(f"Ollama's template for {name} cannot be used: it leaves out the prompt.")
+    if not (before + between + after).strip():
+        notice(f"Ollama has no template for {name}, so it gets Mistral's wrapper.")
+        return MISTRAL
+    return Wrapper(before, between, after)

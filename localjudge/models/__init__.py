@@ -32,12 +32,7 @@ class Model:
     def is_prometheus(self) -> bool:
         if self.entry:
             return self.entry.wrapper == "mistral"
-        names = (self.name.rpartition("/")[2], self.facts.title)
-        return (
-            self.facts.architecture == "llama"  # which is what llama.cpp calls Mistral's
-            and any(map(_PROMETHEUS_2.search, names))
-            and not any(map(_M_PROMETHEUS.search, names))
-        )
+        return is_prometheus(self.name, self.facts.title, self.facts.architecture)
 
     def window(self, context_size: int) -> int:
         """Return the context to use: the one asked for, or the model's own if that is smaller."""
@@ -51,10 +46,8 @@ class Model:
                 f"{self.name} is made for {window:,} tokens, so its context is that, "
                 f"and not {context_size:,}."
             )
-        if self.is_prometheus and window > _PROMETHEUS_USUAL_CONTEXT:
-            notices.append(
-                "Prometheus was trained on 4,096 tokens. Its grades of longer prompts may be worse."
-            )
+        if self.is_prometheus and (warning := prometheus_window_notice(window)):
+            notices.append(warning)
         return notices
 
 
@@ -62,6 +55,23 @@ _PROMETHEUS_USUAL_CONTEXT = 8192
 # M-Prometheus is another family, with another wrapper.
 _M_PROMETHEUS = re.compile(r"(?<![a-z0-9])m[-_. ]?prometheus", re.IGNORECASE)
 _PROMETHEUS_2 = re.compile(r"(?<![a-z]-)prometheus(?![-_ ]vision)", re.IGNORECASE)
+
+
+def is_prometheus(name: str, title: str = "", architecture: str = "llama") -> bool:
+    """Return whether a model's name, or its GGUF's title, is that of Prometheus 2."""
+    names = (name.rpartition("/")[2], title)
+    return (
+        architecture == "llama"  # which is what llama.cpp calls Mistral's
+        and any(map(_PROMETHEUS_2.search, names))
+        and not any(map(_M_PROMETHEUS.search, names))
+    )
+
+
+def prometheus_window_notice(window: int) -> str | None:
+    """Return the warning for giving Prometheus a larger window than usual, if this is one."""
+    if window <= _PROMETHEUS_USUAL_CONTEXT:
+        return None
+    return "Prometheus was trained on 4,096 tokens. Its grades of longer prompts may be worse."
 
 
 def default() -> str:

@@ -1,7 +1,8 @@
-"""HTTP to an OpenAI-compatible server: the key, time-outs and retries."""
+"""HTTP to an inference server: the key, time-outs and retries."""
 
 import os
 import random
+import re
 import threading
 import time
 from email.utils import parsedate_to_datetime
@@ -14,23 +15,42 @@ from localjudge.errors import InputError, LocalJudgeError
 from localjudge.system.network import is_loopback
 
 KEY_VARIABLE = "LOCALJUDGE_API_KEY"
+TIMEOUT_SECONDS = 600
 
-_TIMEOUT = httpx2.Timeout(600, connect=10)
 _PAUSES = (0.5, 1, 2, 4, 8, 16, 30, 30, 30)  # long enough for a server to restart
 _LONGEST_PAUSE = 3600
+_API_PATH = re.compile(r"(/v1)?((/chat)?/completions)?$|/api/(generate|chat)$")
 _BUSY = (408, 429, 502, 503, 504)
+_TOO_LONG = re.compile(
+    r"context (size|length|window)|must (be <=|have less than) \d+", re.IGNORECASE
+)
+# llama-server's words when its slots have together filled the cache that they share.
+_CACHE_FULL = "Context size has been exceeded"
 
 
 class RefusedError(Exception):
-    """The server will not do this one request. What it said may quote a record: never print it."""
+    """The server will not do this one request. What it said may quote a record: it is not kept."""
 
     def __init__(self, status: int, body: str) -> None:
         super().__init__(status)
-        self.status, self.body = status, body
+        self.status = status
+        self.is_too_long = status == 413 or bool(_TOO_LONG.search(body))
+
+
+class CacheFullError(Exception):
+    """The server has no room for this request beside the others that it is working on."""
+
+
+class MalformedError(Exception):
+    """The server's reply does not have the form that its API promises."""
+
+
+class UnexpectedStatusError(LocalJudgeError):
+    """The server has no such path, or does not let us use it."""
 
 
 class Endpoint:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
         try:
             parts = urlsplit(url)
             is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -42,14 +62,14 @@ class Endpoint:
             raise InputError(
                 f"Keep secrets out of the server's URL. Put its key in {KEY_VARIABLE}."
             )
-        self.url = url.rstrip("/").removesuffix("/completions").removesuffix("/v1")
+        self.url = _API_PATH.sub("", url.rstrip("/"))
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that a key cannot have.")
         self._closed = threading.Event()
         self._client = httpx2.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
-            timeout=_TIMEOUT,
+            timeout=httpx2.Timeout(timeout, connect=10),
             # Records go where the user said: no redirects, and no proxy on the way to loopback.
             follow_redirects=False,
             trust_env=not is_loopback(url),
@@ -62,7 +82,8 @@ class Endpoint:
     def call(self, path: str, body: dict[str, Any] | None = None, *, patient: bool = True) -> Any:
         """Return the server's JSON reply, trying again while it is busy or unreachable.
 
-        Raises RefusedError if only this request is at fault, and LocalJudgeError otherwise.
+        Raises LocalJudgeError if the run cannot go on, and one of this module's other errors
+        if only this request is lost.
         """
         pauses = iter(_PAUSES if patient else _PAUSES[:3])
         server_errors = 0
@@ -70,8 +91,10 @@ class Endpoint:
             asked_for = 0.0
             try:
                 response = self._client.request(
-                    "POST" if body else "GET", f"{self.url}/v1/{path}", json=body
+                    "POST" if body else "GET", f"{self.url}/{path}", json=body
                 )
+                if response.status_code == 500 and _CACHE_FULL in response.text:
+                    raise CacheFullError
                 server_errors += response.status_code == 500
                 if response.status_code not in _BUSY and not (
                     response.status_code == 500 and server_errors < 3
@@ -94,20 +117,21 @@ class Endpoint:
     def _result(self, response: httpx2.Response) -> Any:
         status = response.status_code
         if status in (401, 403):
-            raise LocalJudgeError(
+            raise UnexpectedStatusError(
                 f"The server at {self.url} answered {status}. Check {KEY_VARIABLE}."
             )
         if status in (400, 413, 422, 424, 500):
             raise RefusedError(status, response.text)
+        if not response.is_success:
+            raise UnexpectedStatusError(self.not_compatible(f"it answered {status}"))
         try:
-            return response.raise_for_status().json()
-        except (httpx2.HTTPError, ValueError):
-            raise self.not_compatible(f"it answered {status}") from None
+            return response.json()
+        except (ValueError, RecursionError):
+            raise MalformedError from None
 
-    def not_compatible(self, sign: str) -> LocalJudgeError:
-        return LocalJudgeError(
-            f"{self.url} is not an OpenAI-compatible completions server: {sign}."
-        )
+    def not_compatible(self, sign: str) -> str:
+        """Return the message for a server that we cannot speak to."""
+        return f"{self.url} is not an OpenAI-compatible server or Ollama: {sign}."
 
 
 def _seconds_in(retry_after: str) -> float:
