@@ -55,7 +55,7 @@ for command in (
     results.export_command,
     comparing.compare_command,
     labelling.label_command,
-    comparing.agree_command,
+    labelling.agree_command,
     rubrics.rubrics,
     models.models,
     upkeep.doctor_command,

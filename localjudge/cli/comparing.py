@@ -1,7 +1,6 @@
-"""`compare` and `agree`."""
+"""`compare`."""
 
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,9 +19,8 @@ from localjudge.cli.judging import judge_options, rubric_option, samples_option
 from localjudge.cli.nightly import budget_options
 from localjudge.errors import InputError
 from localjudge.judge.options import JudgeOptions
-from localjudge.report.tables import format_agreement, format_comparison, format_head_to_head
+from localjudge.report.tables import format_comparison, format_head_to_head
 from localjudge.store.runs import RunPlan
-from localjudge.workflows.agree import agree
 from localjudge.workflows.compare import CompareOptions, compare_stored
 from localjudge.workflows.compare_until_sure import compare_until_sure
 from localjudge.workflows.head_to_head import compare_head_to_head
@@ -64,19 +62,3 @@ def compare_command(fail_if_worse: bool, **settings: Any) -> None:
     comparison = compare_until_sure(chosen) if chosen.plan.until_sure else compare_stored(chosen)
     emit(comparison, format_comparison(comparison))
     finish(comparison.exit_code(fail_if_worse=fail_if_worse))
-
-
-@click.command("agree")
-@click.argument("dataset", required=False)
-@click.argument("other", required=False)
-@click.option("--labeller", metavar="NAME", help="Only these labels.  [default: everyone's mean]")
-@options(rubric_option, db_option, output_options)
-def agree_command(dataset: str | None, other: str | None, db: Path, **settings: Any) -> None:
-    """Measure the judge against people's labels, or another judge.
-
-    \b
-    localjudge agree answers
-    localjudge agree answers@1 answers@2
-    """
-    agreement = agree(db, dataset, other, **settings)
-    emit(agreement, format_agreement(agreement))

@@ -1,12 +1,16 @@
-"""`label`."""
+"""`label` and `agree`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from localjudge.cli.common import COUNT, FILE, db_option, emit, options, output_options
+from localjudge.cli.judging import rubric_option
+from localjudge.report.agreement_tables import format_agreement
 from localjudge.report.terminal import format_record
 from localjudge.system.progress import count_of, notice
+from localjudge.workflows.agree import agree
 from localjudge.workflows.label import LabelOptions, Question, label
 
 
@@ -59,3 +63,19 @@ def _ask(question: Question) -> str | None:
     except click.Abort:
         return None
     return None if answer == "quit" else answer
+
+
+@click.command("agree")
+@click.argument("dataset", required=False)
+@click.argument("other", required=False)
+@click.option("--labeller", metavar="NAME", help="Only these labels.  [default: everyone's mean]")
+@options(rubric_option, db_option, output_options)
+def agree_command(dataset: str | None, other: str | None, db: Path, **settings: Any) -> None:
+    """Measure the judge against people's labels, or another judge.
+
+    \b
+    localjudge agree answers
+    localjudge agree answers@1 answers@2
+    """
+    agreement = agree(db, dataset, other, **settings)
+    emit(agreement, format_agreement(agreement))

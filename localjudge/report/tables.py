@@ -1,10 +1,9 @@
-"""Summaries, histories, comparisons and agreement as plain-text tables."""
+"""Summaries, histories and comparisons as plain-text tables."""
 
 import textwrap
 from collections.abc import Iterator
 
 from localjudge.report import phrases
-from localjudge.report.agreement import Agreement
 from localjudge.report.comparison import Comparison, Difference, HeadToHead
 from localjudge.report.figures import Figures, PairFigures, headline
 from localjudge.report.gates import GateReport
@@ -16,15 +15,6 @@ from localjudge.system.escaping import one_line
 from localjudge.system.progress import count_of
 
 _OUTCOMES = {"passed": "passed", "failed": "FAILED", "undecided": "cannot tell", None: "-"}
-_MEASURES = {
-    "pearson": "Pearson",
-    "spearman": "Spearman",
-    "kendall": "Kendall's tau-b",
-    "kappa": "weighted kappa",
-    "bias": "bias (judge minus other)",
-    "accuracy": "accuracy, without ties",
-    "accuracy_when_conclusive": "accuracy when conclusive",
-}
 
 
 def format_summary(summary: Summary) -> str:
@@ -116,27 +106,6 @@ def format_head_to_head(result: HeadToHead) -> str:
     )
 
 
-def format_agreement(agreement: Agreement) -> str:
-    title = f"{agreement.dataset}, {_judged_by(agreement.judge)}, against {agreement.against}"
-    parts = [one_line(title)]
-    for name, rubric in agreement.rubrics.items():
-        form = ".0%" if rubric.pairwise else ".2f"
-        measures = [
-            [_MEASURES[key], number(measure.value, form), interval(measure.ci, form)]
-            for key, measure in rubric.measures.items()
-        ]
-        ours, theirs = rubric.headings
-        matrix = [[answer, *row] for answer, row in zip(ours, rubric.confusion, strict=True)]
-        worst = [[gap.id, _answer(gap.judge), _answer(gap.other)] for gap in rubric.disagreements]
-        parts += [
-            table([f"{name}, {rubric.n:,} records", "value", "95% interval"], measures),
-            "" if rubric.pairwise or rubric.measures["bias"].ci else "Intervals need 30 records.",
-            table(["judge \\ other", *theirs], matrix),
-            table(["furthest apart", "judge", "other"], worst) if worst else "",
-        ]
-    return paragraphs(*parts, *agreement.notices)
-
-
 def _gates(gates: GateReport) -> str:
     scope = "" if gates.new else ", with nothing new since the last gated run"
     lines = [
@@ -154,10 +123,6 @@ def _low_score(rubric: str, low: LowScore) -> str:
     ]
     lines += [f"Feedback: {low.feedback}"] if low.feedback else []
     return section(f"{rubric} {number(low.score, '.3g')}: {low.id}", "\n".join(lines))
-
-
-def _answer(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:.3g}"
 
 
 def _judged_by(judge: JudgeSummary | None) -> str:
