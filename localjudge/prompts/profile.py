@@ -88,4 +88,7 @@ GENERAL = Profile(
     repetition_penalty=1.0,
 )
 
-BUILT_IN = {"prometheus": PROMETHEUS, "general": GENERAL, "quick": replace(GENERAL, feedback=False)}
+# A small model answers better after these words. After feedback they could be about the task.
+QUICK = replace(GENERAL, feedback=False, verdict="The answer is {}")
+
+BUILT_IN = {"prometheus": PROMETHEUS, "general": GENERAL, "quick": QUICK}

@@ -12,7 +12,7 @@ from typing import Any
 
 from localjudge import prompts
 from localjudge.errors import InputError
-from localjudge.prompts.profile import BUILT_IN, GENERAL, PROMETHEUS, Profile
+from localjudge.prompts.profile import BUILT_IN, GENERAL, PROMETHEUS, QUICK, Profile
 from localjudge.system.files import read_text
 
 # A verdict is looked for only near the end of a reply.
@@ -94,7 +94,7 @@ def _parse(table: dict[str, Any], folder: Path) -> Profile:
             raise InputError(f"{table[key]}: {error}") from error
     if "system" in table:
         table.setdefault("pairwise_system", table["system"])
-    profile = replace(GENERAL, **table)
+    profile = replace(GENERAL if table.get("feedback", True) else QUICK, **table)
     shorter, longer = sorted((profile.pass_answer.lower(), profile.fail_answer.lower()), key=len)
     if longer.startswith(shorter):
         raise InputError("'pass_answer' and 'fail_answer' must begin differently")
