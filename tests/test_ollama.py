@@ -43,7 +43,7 @@ def ollama(tmp_path_factory):
         # One thread, because its threads spin while they wait for a busy machine.
         model = {"files": {path.name: digest}, "parameters": {"num_thread": 1, **parameters}}
         client.post("create", json={"model": name, "stream": False, **model}).raise_for_status()
-        return ["--server", f"http://{address}", "--model", name]
+        return ["--server", f"http://{address}", "--model", f"{name}:latest"]
 
     try:
         wait_until(is_up, process)
@@ -87,14 +87,13 @@ def test_only_prometheus_gets_mistrals_wrapper(run, ollama, tmp_path, name, open
 
 def test_other_weights_under_one_name_are_another_judge(run, ollama, four, tmp_path):
     grade = ["grade", write_jsonl("a.jsonl", rows(1)), *terse("good")]
-    assert "no template" in run(*grade, *ollama("judge", four)).err
+    *server, _ = ollama("judge", four)
+    assert "no template" in run(*grade, *server, "judge").err  # the tag may be left out
     script = {START: {"Bad. [RESULT] 1": 1}, "Bad. [RESULT] 1": {END: 1}}
     run(*grade, *ollama("judge", ggufs.scripted(tmp_path / "m.gguf", script)))
     assert run("export").lines[0]["score"] == 1
     # The release knew it by its bare name, and its grades are of prompts wrapped twice.
-    assert [model[:20] for (model,) in query("select model from judges")] == [
-        "ollama:judge:latest@"
-    ] * 2
+    assert query("select count(*) from judges where model like '%:ollama:judge:latest'") == [(2,)]
 
 
 def test_our_sampling_overrides_the_modelfile(run, ollama, dice):

@@ -18,7 +18,7 @@ class StandIn(BaseHTTPRequestHandler):
     """For what a real server cannot be made to do on cue."""
 
     def do_GET(self):
-        self.reply(200, {"data": [{"id": self.server.listed}]})
+        self.reply(200, self.server.pages.get(self.path, {"data": [{"id": self.server.listed}]}))
 
     def do_POST(self):
         server = self.server
@@ -58,7 +58,7 @@ def stand_in(monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), StandIn)
     server.requests, server.faults, server.model, server.lock = [], [], "m", threading.Lock()
     server.open = server.most_open = 0
-    server.listed = server.model
+    server.listed, server.pages = server.model, {}
     server.handle_error = lambda *_: None  # a run that stops hangs up on its open requests
     server.change = lambda _request, reply: reply  # or it returns a status and a reply
     # No reply is given until this many requests are open at once.
@@ -245,6 +245,14 @@ def test_ollama_behind_a_proxy_is_refused(run, stand_in):
     stand_in.change = lambda _request, reply: reply | {"system_fingerprint": "fp_ollama"}
     assert "--api ollama" in run(*stand_in.grade, code=2).err
     assert count("samples") == 0
+
+
+def test_a_model_that_ollama_runs_elsewhere_is_sent_no_record(run, stand_in):
+    stand_in.pages["/api/version"] = {"version": "0.24.0"}
+    stand_in.pages["/api/tags"] = {"models": [{"name": "m", "digest": "0"}]}
+    stand_in.change = lambda *_: {"remote_host": "https://cloud.invalid"}
+    assert "another host" in run(*stand_in.grade, code=2).err
+    assert [request for _, request in stand_in.requests] == [{"model": "m"}]
 
 
 def test_another_profile_goes_to_chat_as_bare_messages(run, stand_in):

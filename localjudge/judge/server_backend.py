@@ -80,7 +80,7 @@ def _ollama_backend(endpoint: Endpoint, name: str, options: JudgeOptions) -> Bac
         return ServerEngine(api, sampling, context_size, options.concurrency)
 
     return Backend(
-        model=f"ollama:{name}@{model.digest}",
+        model=f"{model.digest}:ollama:{name}",  # reports show how it starts
         name=f"{name}, on Ollama",
         wrapper=MISTRAL if is_prometheus else _ollama_wrapper(endpoint, name, context_size),
         open=open_engine,
