@@ -145,6 +145,16 @@ def test_a_grade_that_failed_under_the_release_is_tried_again(run, store):
     assert run(*shlex.split(f"grade flaky {JUDGE} --json")).json["graded"] == 1
 
 
+@pytest.mark.parametrize(
+    ("reason", "graded"),
+    [("the server has no room for it", 1), ("the prompt has 9000 tokens, and 7664 fit", 0)],
+)
+def test_only_a_servers_too_long_from_the_release_is_tried_again(run, store, reason, graded):
+    query("update grades set status = 'too_long', reason = ? where status = 'failed'", reason)
+    code = 0 if graded else 4  # the dataset has no other record
+    assert run(*shlex.split(f"grade flaky {JUDGE} --json"), code=code).json["graded"] == graded
+
+
 @pytest.mark.parametrize("command", FLAGS)
 def test_every_released_flag_is_still_there(run, command):
     listed = re.findall(r"(?m)^  (-\w)?(?:, )?(--[\w-]+)", run(*command.split(), "--help").out)
