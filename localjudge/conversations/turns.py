@@ -45,29 +45,32 @@ def arrivals_of(
     replies = [n for n, message in enumerate(messages) if message.role == "assistant"]
     if turns == "each":
         yield from _each_turn(last, messages, has_own_id)
-    elif turns == "all" and replies and replies[0]:
-        yield Arrival(
-            _whole(last, messages, replies[0], has_own_id), None, None, tool_results(messages)
-        )
+    elif turns == "all" and replies:
+        yield Arrival(_whole(last, messages, has_own_id), tool_results=tool_results(messages))
     else:
         yield Arrival(last, tool_results=tool_results(messages[: replies[-1]] if replies else ()))
 
 
-def _whole(last: Record, messages: Sequence[Message], first_reply: int, has_own_id: bool) -> Record:
-    """The opening is the instruction, and all from the first reply on is the response."""
-    rest = [messages[first_reply].text, *map(with_role, messages[first_reply + 1 :])]
+def _whole(last: Record, messages: Sequence[Message], has_own_id: bool) -> Record:
+    """Make the opening the instruction, and all from the first reply on the response."""
+    first = next(iter(_replies(messages)), len(messages))
+    rest = [message.text for message in messages[first : first + 1]]
     return replace(
         last,
         id=last.id if has_own_id else "",
-        instruction=transcript(messages[:first_reply]),
-        response="\n\n".join(rest),
+        instruction=transcript(messages[:first]),
+        response="\n\n".join([*rest, *map(with_role, messages[first + 1 :])]),
     )
 
 
-def _each_turn(last: Record, messages: Sequence[Message], has_own_id: bool) -> Iterator[Arrival]:
-    # A greeting that nobody asked for answers nothing, so it is only part of what came before.
+def _replies(messages: Sequence[Message]) -> list[int]:
+    """Return the places of the assistant's turns. A greeting that nobody asked for is no reply."""
     asked = next((n for n, message in enumerate(messages) if message.role == "user"), 0)
-    spoken = [n for n, m in enumerate(messages) if n > asked and m.role == "assistant" and m.speaks]
+    return [n for n, message in enumerate(messages) if n > asked and message.role == "assistant"]
+
+
+def _each_turn(last: Record, messages: Sequence[Message], has_own_id: bool) -> Iterator[Arrival]:
+    spoken = [n for n in _replies(messages) if messages[n].speaks]
     conversation = last.id if has_own_id else hash_value(transcript(messages))[:16]
     if not spoken:
         key = f"{conversation}#1" if has_own_id else ""
