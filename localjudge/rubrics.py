@@ -67,6 +67,8 @@ class Rubric:
     """Reports also give the share of records that reach this score."""
     pass_probability: float | None = None
     """If it is pass or fail: pass when the judge gives that answer at least this probability."""
+    probes: tuple[str, ...] | None = None
+    """Those of an audit that mean something for this question. None leaves it to the audit."""
     check: Check | None = None
     """Set by `load_rubric`, if no model is needed."""
 
@@ -85,6 +87,10 @@ class Rubric:
             if getattr(self, field) not in get_args(words):
                 listed = " or ".join(f'"{word}"' for word in get_args(words))
                 raise InputError(f"'{field}' must be {listed}")
+        if self.probes is not None:
+            if not isinstance(self.probes, list | tuple) or not all(map(_is_text, self.probes)):
+                raise InputError("'probes' must be a list of names")
+            object.__setattr__(self, "probes", tuple(self.probes))
         self._check_thresholds()
 
     def _check_thresholds(self) -> None:
@@ -108,14 +114,23 @@ class Rubric:
     @cached_property
     def hash(self) -> str:
         """The rubric's identity: all that can change a grade, which its name cannot."""
-        unhashed = ("pass_at", "criteria") if self.check else ("pass_at",)
+        unhashed = ("pass_at", "probes", "criteria") if self.check else ("pass_at", "probes")
         return hash_value({k: v for k, v in rubric_table(self).items() if k not in unhashed})
 
 
 IN_TEMPLATE = Rubric(name="template", criteria="In the template.", scores=("In the template.",) * 5)
 """Stands in where a user's template has its rubric written into it."""
 
-_KEYS = ("criteria", "scores", "reference", "context", "judges", "pass_at", "pass_probability")
+_KEYS = (
+    "criteria",
+    "scores",
+    "reference",
+    "context",
+    "judges",
+    "pass_at",
+    "pass_probability",
+    "probes",
+)
 
 
 def is_five_point(rubric: Rubric) -> bool:
@@ -132,7 +147,7 @@ def rubric_table(rubric: Rubric) -> dict[str, Any]:
         "context": rubric.context,
     }
     # These appear only where they are used, so that other rubrics keep their hashes.
-    for key in ("judges", "pass_at", "pass_probability"):
+    for key in ("judges", "pass_at", "pass_probability", "probes"):
         if getattr(rubric, key) != getattr(Rubric, key):
             table[key] = getattr(rubric, key)
     return table | {"check": rubric.check.kind, **rubric.check.settings} if rubric.check else table

@@ -10,6 +10,7 @@ from hypothesis import Phase, settings
 from devtools import ggufs
 from devtools.ggufs import END, START
 from localjudge import cli, models
+from localjudge.system.files import home
 
 # With no shrinking, which can take minutes when each example writes a file.
 settings.register_profile(
@@ -137,3 +138,9 @@ def reader(model_folder):
     script |= {f" [RESULT] {score}": {END: 1} for score in "15"}
     path = ggufs.scripted(model_folder / "reader.gguf", script, logit_offset=10)
     return ["--model", path, "--temperature", 0]
+
+
+@pytest.fixture(scope="session")
+def usual_home():
+    """Where the user's models are, so that 1.8 GB is not pulled for each run."""
+    return home()

@@ -302,10 +302,6 @@ def test_the_documented_profiles_load():
         assert load_profile(profile_file(text, **names)).verdict == table["verdict"]
 
 
-@pytest.fixture(scope="session")
-def usual_home():
-    """Where the user's models are, so that 1.8 GB is not pulled for each run."""
-    return home()
 
 
 @pytest.mark.slow

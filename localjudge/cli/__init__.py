@@ -15,6 +15,7 @@ from typing import NoReturn
 import click
 
 from localjudge.cli import (
+    auditing,
     comparing,
     grading,
     importing,
@@ -54,6 +55,7 @@ for command in (
     results.show_command,
     results.export_command,
     comparing.compare_command,
+    auditing.audit_command,
     labelling.label_command,
     labelling.agree_command,
     rubrics.rubrics,

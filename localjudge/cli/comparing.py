@@ -20,6 +20,8 @@ from localjudge.cli.nightly import budget_options
 from localjudge.errors import InputError
 from localjudge.judge.options import JudgeOptions
 from localjudge.report.tables import format_comparison, format_head_to_head
+from localjudge.report.scoreboard_table import format_scoreboard
+from localjudge.workflows.scoreboard import compare_many
 from localjudge.store.runs import RunPlan
 from localjudge.workflows.compare import CompareOptions, compare_stored
 from localjudge.workflows.compare_until_sure import compare_until_sure
@@ -31,13 +33,16 @@ _ONLY_FOR_GRADING = ("samples", "limit", "max_time", *(f.name for f in fields(Ju
 @click.command("compare")
 @click.argument("a")
 @click.argument("b")
+@click.argument("more", metavar="[C]...", nargs=-1)
 @click.option("--pairwise", is_flag=True, help="Judge the responses head to head.")
+@click.option("--reworded", is_flag=True, help="Allow two wordings of a rubric.")
 @click.option("--fail-if-worse", is_flag=True, help="Exit 3 if B is worse on any rubric.")
 @options(rubric_option, by_option, html_option, budget_options, samples_option, judge_options)
 @options(db_option, output_options)
-def compare_command(fail_if_worse: bool, **settings: Any) -> None:
+def compare_command(more: tuple[str, ...], fail_if_worse: bool, **settings: Any) -> None:
     """Say whether B is better than A. Each is a dataset, a run as NAME@N, or a baseline file.
 
+    With more systems, each is set against the first, on one scoreboard.
     It uses stored grades, and grades only with --until-sure or --pairwise.
 
     \b
@@ -49,16 +54,20 @@ def compare_command(fail_if_worse: bool, **settings: Any) -> None:
     chosen = CompareOptions(
         judge=take(JudgeOptions, settings), plan=take(RunPlan, settings), **settings
     )
-    if chosen.plan.pairwise:
+    if chosen.plan.pairwise and not more:
         result = compare_head_to_head(chosen)
         emit(result, format_head_to_head(result))
         finish(result.exit_code(fail_if_worse=fail_if_worse))
     source_of = click.get_current_context().get_parameter_source
     typed = click.ParameterSource.COMMANDLINE in map(source_of, _ONLY_FOR_GRADING)
-    if typed and not chosen.plan.until_sure:
+    if typed and not (chosen.plan.until_sure or chosen.plan.pairwise):
         raise InputError(
             "Without --pairwise or --until-sure, compare uses stored grades, and takes no judge."
         )
+    if more:
+        board = compare_many(chosen, more)
+        emit(board, format_scoreboard(board))
+        finish(board.exit_code(fail_if_worse=fail_if_worse))
     comparison = compare_until_sure(chosen) if chosen.plan.until_sure else compare_stored(chosen)
     emit(comparison, format_comparison(comparison))
     finish(comparison.exit_code(fail_if_worse=fail_if_worse))

@@ -1,6 +1,7 @@
 """`grade`."""
 
 import logging
+import sys
 from typing import Any
 
 import click
@@ -21,6 +22,7 @@ from localjudge.cli.nightly import nightly_options
 from localjudge.judge.options import JudgeOptions
 from localjudge.report.forecast import format_forecast
 from localjudge.report.tables import format_summary
+from localjudge.report.terminal import format_feedback, paragraphs
 from localjudge.store.runs import RunPlan
 from localjudge.system.progress import logger
 from localjudge.workflows.forecast import forecast
@@ -32,6 +34,7 @@ from localjudge.workflows.importing import ImportOptions
 @click.command("grade")
 @click.argument("target", metavar="[FILE or DATASET]", required=False)
 @click.option("--pairwise", is_flag=True, help="Judge response against response_b, in both orders.")
+@click.option("--id", "ids", metavar="ID", multiple=True, help="Grade only this, and show why.")
 @options(rubric_option, criterion_option, samples_option, by_option, judge_options, import_options)
 @options(nightly_options, db_option, output_options)
 def grade_command(dry_run: bool, quiet: bool, **settings: Any) -> None:
@@ -61,7 +64,9 @@ def grade_command(dry_run: bool, quiet: bool, **settings: Any) -> None:
     call.status_files.write(None)
     summary = call.summary = grade(chosen, on_stop=lambda so_far: setattr(call, "summary", so_far))
     if summary.exit_code or call.json or not quiet:
-        emit(summary, format_summary(summary))
+        # Feedback may quote a record, so it is for a person who asked, or who is watching.
+        shown = summary.tried if summary.by_id or sys.stdout.isatty() else []
+        emit(summary, paragraphs(*map(format_feedback, shown), format_summary(summary)))
     else:
         for warning in summary.warnings:
             logger.error(warning)

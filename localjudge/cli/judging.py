@@ -46,13 +46,7 @@ samples_option = click.option(
     default=1,
     help="Generations to average in a grade.",
 )
-judge_options = options(
-    click.option(
-        "--model",
-        metavar="MODEL",
-        help="A name, a GGUF, or hf:OWNER/REPO/FILE.  "
-        f"[default: $LOCALJUDGE_MODEL, or {models.DEFAULT}]",
-    ),
+judge_options_but_model = options(
     click.option(
         "--max-tokens",
         type=COUNT,
@@ -109,4 +103,13 @@ judge_options = options(
         help="Requests to it at once.",
     ),
     click.option("--cluster", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
+)
+judge_options = options(
+    click.option(
+        "--model",
+        metavar="MODEL",
+        help="A name, a GGUF, or hf:OWNER/REPO/FILE.  "
+        f"[default: $LOCALJUDGE_MODEL, or {models.DEFAULT}]",
+    ),
+    judge_options_but_model,
 )

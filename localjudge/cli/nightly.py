@@ -39,8 +39,11 @@ def _floors(
     return floors
 
 
+max_time_option = click.option(
+    "--max-time", metavar="TIME", callback=_duration, help="Stop by then, as in 6h."
+)
 budget_options = options(
-    click.option("--max-time", metavar="TIME", callback=_duration, help="Stop by then, as in 6h."),
+    max_time_option,
     click.option("--limit", type=COUNT, metavar="N", help="Stop after this many records."),
     click.option("--until-sure", is_flag=True, help="Stop as soon as the answer is settled."),
 )

@@ -83,6 +83,7 @@ def _record_entry(rows: dict[str, GradeRow], sampled: bool) -> dict[str, Any]:
         "scores": {name: r.status if r.score is None else r.score for name, r in rows.items()},
         "prompts": {name: row.prompt for name, row in rows.items() if row.prompt},
         **{name: getattr(first, name) for name in _HASHED_FIELDS if getattr(first, name)},
+        **({"conversation": public_key(first.conversation)} if first.conversation else {}),
         **({"batch": first.batch} if sampled else {}),
     }
 
@@ -115,6 +116,7 @@ def _row(record: Any, choice: RubricChoice) -> GradeRow:
         batch=int(record.get("batch", 0)),
         status="ok" if has_score else result,
         score=result if has_score else None,
+        conversation=str(record["conversation"]) if "conversation" in record else None,
         prompt=str(prompt) if prompt else None,
         instruction=str(record.get("instruction", "")),
         reference=str(record.get("reference", "")),

@@ -81,6 +81,7 @@ class Comparison:
     by: str | None = field(metadata=IF_PRESENT)
     rubrics: dict[str, RubricComparison]
     notices: list[str]
+    conclusion: list[str] = field(default_factory=list)
     graded: int | None = field(default=None, metadata=IF_PRESENT)
     saved: int | None = field(default=None, metadata=IF_PRESENT)
     """With --until-sure: the grades that it generated, and those that it spared the judge."""
@@ -131,13 +132,18 @@ class HeadToHead:
 
 
 def compare_sides(
-    names: tuple[str, str], first: Sequence[ScoreSet], second: Sequence[ScoreSet], by: str | None
+    names: tuple[str, str],
+    first: Sequence[ScoreSet],
+    second: Sequence[ScoreSet],
+    by: str | None,
+    *,
+    reworded: bool = False, comparisons: int = 1,
 ) -> Comparison:
     """Compare each rubric that both sides have. `by` is the metadata that their rows carry."""
-    matches = match_rubrics(first, second)
+    matches = match_rubrics(first, second, reworded=reworded)
     for a, b in matches:
         require_same_judge(a, b)
-    rubrics = {a.choice.name: _compare_rubric(a, b, bool(by)) for a, b in matches}
+    rubrics = {a.choice.name: _compare_rubric(a, b, bool(by), comparisons) for a, b in matches}
     notices = [a.judge.notice for a, _ in matches]
     notices += [_notice_of_repeats(name, rubric) for name, rubric in rubrics.items()]
     notices += [
@@ -169,11 +175,11 @@ def pair_sides(a: ScoreSet, b: ScoreSet) -> list[RowPair]:
     return pair_up(restore_ids(a.rows, b.rows), restore_ids(b.rows, a.rows))
 
 
-def difference_of(pairs: ScoredPairs, scale: Scale, *, stopped_early: bool) -> Difference:
+def difference_of(pairs: ScoredPairs, scale: Scale, *, stopped_early: bool, comparisons: int = 1) -> Difference:
     if not pairs.scores:
         return Difference()
     moments = difference_moments(pairs.scores, scale)
-    estimate = mean_difference(moments, scale, stopped_early=stopped_early)
+    estimate = mean_difference(moments, scale, stopped_early=stopped_early, comparisons=comparisons)
     changes = list(map(change_of, pairs.scores))
     return Difference(
         n=len(changes),
@@ -222,7 +228,7 @@ def _from_the_side_of_b(rubric: RubricSummary, until_sure: bool) -> RubricHeadTo
     return RubricHeadToHead(summary=summary, conclusion=conclusion)
 
 
-def _compare_rubric(a: ScoreSet, b: ScoreSet, grouped: bool) -> RubricComparison:
+def _compare_rubric(a: ScoreSet, b: ScoreSet, grouped: bool, comparisons: int) -> RubricComparison:
     pairs, scale = pair_sides(a, b), a.choice.scale
     stopped_early = any(_was_cut_off(pair, (a, b)) for pair in pairs)
     scored = scored_pairs(pairs, a.choice)
@@ -230,12 +236,12 @@ def _compare_rubric(a: ScoreSet, b: ScoreSet, grouped: bool) -> RubricComparison
     for first, second in pairs if grouped else ():
         groups[second.group or first.group or ""].append((first, second))
     by = {
-        value: difference_of(scored_pairs(group, a.choice), scale, stopped_early=stopped_early)
+        value: difference_of(scored_pairs(group, a.choice), scale, stopped_early=stopped_early, comparisons=comparisons)
         for value, group in sorted(groups.items())
     }
     by_change = sorted(zip(scored.scores, scored.rows, strict=True), key=lambda p: change_of(p[0]))
     return RubricComparison(
-        overall=difference_of(scored, scale, stopped_early=stopped_early),
+        overall=difference_of(scored, scale, stopped_early=stopped_early, comparisons=comparisons),
         regressions=[
             Regression(rows[1].key, scores[0].value, scores[1].value)
             for scores, rows in by_change[:_REGRESSIONS_LISTED]

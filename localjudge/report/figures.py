@@ -77,7 +77,7 @@ def figures_of(
     stopped_early = any(grade.batch in stopped and grade.status in UNTRIED for grade in grades)
     weights = sampling_weights((g.batch, g.status not in UNTRIED, g.count) for g in grades)
     done = [grade for grade in grades if grade.status == "ok"]
-    scores = [Score(value_of(g), g.prompt, weights[g.batch], g.count) for g in done]
+    scores = [Score(value_of(g), g.prompt, weights[g.batch], g.count, g.conversation) for g in done]
     bounds = SHARE if pairwise else scale
     moments = mean_moments(scores, bounds) if scores else None
     mean = moments and bounded_mean(moments, bounds, stopped_early=stopped_early)
@@ -127,10 +127,14 @@ def value_of(grade: GradeCount | GradeRow) -> float:
     return WIN_VALUES[str(grade.winner)] if grade.score is None else grade.score
 
 
+def score_of(row: GradeRow, weight: float) -> Score:
+    return Score(value_of(row), row.prompt, weight, conversation=row.conversation)
+
+
 def weighted_scores(rows: Sequence[GradeRow]) -> list[Score]:
     """Return the rows' scores, each weighted to stand for its batch's untried records too."""
     weights = sampling_weights((row.batch, row.status not in UNTRIED, 1) for row in rows)
-    return [Score(value_of(r), r.prompt, weights[r.batch]) for r in rows if r.status == "ok"]
+    return [score_of(row, weights[row.batch]) for row in rows if row.status == "ok"]
 
 
 def split_by(

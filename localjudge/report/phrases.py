@@ -86,10 +86,10 @@ def verdict_sentence(conclusion: Conclusion) -> str:
     return f"cannot tell; about {needed:,} records would tell" if needed else "cannot tell"
 
 
-def left_out_sentence(comparison: RubricComparison) -> str:
+def left_out_sentence(comparison: RubricComparison, a: str = "A", b: str = "B") -> str:
     counts = {
-        "only in A": comparison.only_in_a,
-        "only in B": comparison.only_in_b,
+        f"only in {a}": comparison.only_in_a,
+        f"only in {b}": comparison.only_in_b,
         "without both grades": comparison.left_out.no_grade,
         "with a different reference": comparison.left_out.different_reference,
         "with a different rubric": comparison.left_out.different_rubric,

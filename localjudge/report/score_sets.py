@@ -7,7 +7,8 @@ from typing import Protocol, TypeVar
 
 from localjudge.errors import InputError
 from localjudge.records import UNTRIED
-from localjudge.stats.moments import Score, ScorePair, sampling_weights
+from localjudge.report.figures import score_of
+from localjudge.stats.moments import ScorePair, sampling_weights
 from localjudge.store.database import Store
 from localjudge.store.results import GradeRow, grade_rows
 from localjudge.store.runs import JudgeDescription, RubricChoice, RubricRun
@@ -110,9 +111,7 @@ def scored_pairs(pairs: Sequence[RowPair], choice: RubricChoice) -> ScoredPairs:
         else:
             weight = weights[a.batch, b.batch]
             scored.rows.append((a, b))
-            scored.scores.append(
-                (Score(a.score, a.prompt, weight), Score(b.score, b.prompt, weight))
-            )
+            scored.scores.append((score_of(a, weight), score_of(b, weight)))
     return scored
 
 
@@ -137,8 +136,13 @@ def change_of(pair: ScorePair) -> float:
     return round(pair[1].value - pair[0].value, 9)
 
 
-def match_rubrics(first: Sequence[First], second: Sequence[Second]) -> list[tuple[First, Second]]:
-    """Pair rubrics by content, whatever they were called. One name for two contents is refused."""
+def match_rubrics(
+    first: Sequence[First], second: Sequence[Second], *, reworded: bool = False
+) -> list[tuple[First, Second]]:
+    """Pair rubrics by content, whatever they were called.
+
+    With `reworded`, two wordings are paired too: by name, or if each side has only one rubric.
+    """
     if not first or not second:
         raise InputError("Both sides must have been graded. Run `localjudge grade` on each.")
     matches = []
@@ -146,10 +150,17 @@ def match_rubrics(first: Sequence[First], second: Sequence[Second]) -> list[tupl
         namesakes = [b for b in second if b.choice.name == a.choice.name]
         if same := [b for b in (*namesakes, *second) if b.choice.hash == a.choice.hash]:
             matches.append((a, same[0]))
+        elif reworded and (
+            other := namesakes or (second if len(first) == len(second) == 1 else ())
+        ):
+            if a.choice.scale != other[0].choice.scale:
+                raise InputError(f"The two wordings of '{a.choice.name}' have different scales.")
+            matches.append((a, other[0]))
         elif namesakes:
             raise InputError(
                 f"The rubric '{a.choice.name}' differs between {a.label} and {namesakes[0].label}, "
-                "so their scores measure different things. Grade both with the same one."
+                "so their scores measure different things. Grade both with the same one, or add "
+                "--reworded to see what the wording changes."
             )
     if not matches:
         names = (", ".join(graded.choice.name for graded in side) for side in (first, second))

@@ -6,6 +6,8 @@ from typing import Any
 
 from localjudge.conversations.messages import title_of
 from localjudge.errors import EXIT_GATE_FAILED, EXIT_INCOMPLETE
+from localjudge.records import Grade
+from localjudge.report.evidence import Evidence, evidence_for
 from localjudge.report.failures import FailureSplit, split_failures
 from localjudge.report.figures import Figures, figures_of, split_by
 from localjudge.report.gates import GateReport
@@ -44,6 +46,8 @@ class RubricSummary:
     run: int
     judge: str
     people: PeoplesMean | None
+    evidence: Evidence | None
+    """What is known of the judge. None for a check."""
     by: dict[str, Figures] | None = field(metadata=IF_PRESENT)
     worst: list[LowScore] | None = field(metadata=IF_PRESENT)
 
@@ -70,10 +74,16 @@ class Summary:
     """Of a run: how many records left the source before they were graded."""
     warnings: list[str] = field(default_factory=list, metadata=HIDDEN)
     """Those of the notices that even a quiet run must print."""
+    tried: list[Grade] = field(default_factory=list, metadata=HIDDEN)
+    """If the run was of a few records only, their grades. They hold text, so not for logs."""
+    by_id: bool = field(default=False, metadata=HIDDEN)
+    """Whether those were all that was asked for, so that the others are not missed."""
 
     @property
     def exit_code(self) -> int:
         """A run is incomplete if work is pending or has failed, or if nothing could be graded."""
+        if self.by_id:
+            return 0 if all(grade.status == "ok" for grade in self.tried) else EXIT_INCOMPLETE
         outcome = self.gates.outcome if self.gates else "passed"
         if outcome == "failed":
             return EXIT_GATE_FAILED
@@ -159,6 +169,7 @@ def _summarise_rubric(
         run=rubric_run.run.number,
         judge=rubric_run.judge.name,
         people=None if pairwise or scope != "current" else peoples_mean(store, rubric_run),
+        evidence=evidence_for(store, rubric_run),
         by=groups if by else None,
         worst=lowest if worst else None,
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from localjudge.report import phrases
 from localjudge.report.comparison import Comparison, Difference, HeadToHead
+from localjudge.report.evidence import evidence_line
 from localjudge.report.figures import Figures, PairFigures, headline
 from localjudge.report.gates import GateReport
 from localjudge.report.history import History
@@ -26,11 +27,12 @@ def format_summary(summary: Summary) -> str:
     return paragraphs(
         one_line(f"{summary.dataset}{batch}, run {summary.run}, {_judged_by(summary.judge)}"),
         *_figure_tables(summary, winner="A"),
+        _evidence(summary),
         "\n".join(people),
         "\n".join(phrases.failures_sentence(*item) for item in (summary.failures or {}).items()),
         *(_low_score(name, low) for name, rubric in rubrics for low in rubric.worst or ()),
-        _totals(summary),
-        _gates(summary.gates) if summary.gates else "",
+        format_totals(summary),
+        format_gates(summary.gates) if summary.gates else "",
         *map(one_line, summary.notices),
     )
 
@@ -89,6 +91,7 @@ def format_comparison(comparison: Comparison) -> str:
         if comparison.saved is None
         else f"{comparison.graded:,} graded{_saved(comparison.saved)}",
         *map(one_line, comparison.notices),
+        "\n".join(map(one_line, comparison.conclusion)),
     )
 
 
@@ -100,19 +103,25 @@ def format_head_to_head(result: HeadToHead) -> str:
     return paragraphs(
         _sides(result.a, result.b, result.summary.judge),
         *_figure_tables(result.summary, winner="B"),
+        _evidence(result.summary),
         "\n".join([*verdicts, *phrases.unmatched_sentences(result.unmatched)]),
-        _totals(result.summary),
+        format_totals(result.summary),
         *map(one_line, result.summary.notices),
     )
 
 
-def _gates(gates: GateReport) -> str:
+def _evidence(summary: Summary) -> str:
+    rubrics = summary.rubrics.items()
+    return "\n".join(one_line(evidence_line(n, r.evidence)) for n, r in rubrics if r.evidence)
+
+
+def format_gates(gates: GateReport, title: str = "Gates") -> str:
     scope = "" if gates.new else ", with nothing new since the last gated run"
     lines = [
         f"  {_OUTCOMES[check.outcome]}  {check.rubric or 'all'}: {phrases.check_sentence(check)}"
         for check in gates.checks
     ]
-    title = f"Gates, on {count_of(gates.records, 'record')}{scope}:"
+    title = f"{title}, on {count_of(gates.records, 'record')}{scope}:"
     return "\n".join(map(one_line, [title, *lines]))
 
 
@@ -133,7 +142,7 @@ def _sides(a: str, b: str, judge: JudgeSummary | None) -> str:
     return one_line(f"A is {a} and B is {b}, {_judged_by(judge)}")
 
 
-def _totals(summary: Summary) -> str:
+def format_totals(summary: Summary) -> str:
     names = ("graded", "reused", "ungraded", "pending", *(["skipped"] if summary.skipped else []))
     return ", ".join(f"{getattr(summary, name):,} {name}" for name in names) + _saved(summary.saved)
 
@@ -161,7 +170,8 @@ def _figure_tables(summary: Summary, winner: str) -> Iterator[str]:
     """Yield a table for each kind of rubric, since pairs and each scale have their own columns."""
     tables: dict[tuple[str, ...], list[list[object]]] = {}
     for name, rubric in summary.rubrics.items():
-        notes = [_notes(rubric.figures)]
+        warning = rubric.evidence and rubric.evidence.warning
+        notes = [f"WARNING: {warning}" if warning else "", _notes(rubric.figures)]
         if rubric.samples > 1:
             notes.append(f"{rubric.samples} samples each")
         if rubric.run != summary.run:

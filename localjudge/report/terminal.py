@@ -36,11 +36,18 @@ def format_record(record: Record, grades: Sequence[Grade]) -> str:
     ]
     blocks = [one_line(f"Record {record.id}")]
     blocks += [section(title, text) for title, text in sections if text]
-    for grade in grades:
-        result = (grade.winner or grade.status) if grade.score is None else f"{grade.score:.3g}"
-        title = f"{grade.rubric}: {result}{' (forced)' if grade.forced else ''}"
-        texts = [sample.feedback for sample in grade.samples]
-        if len(texts) > 1:
-            texts = [f"[{sample.answer}] {sample.feedback}" for sample in grade.samples]
-        blocks.append(section(title, grade.reason or "\n\n".join(texts)))
-    return paragraphs(*blocks)
+    return paragraphs(*blocks, *map(_feedback, grades))
+
+
+def format_feedback(grade: Grade) -> str:
+    """Return a grade and its feedback, under its record's id."""
+    return _feedback(grade, f"{grade.record.id}, ")
+
+
+def _feedback(grade: Grade, lead: str = "") -> str:
+    result = (grade.winner or grade.status) if grade.score is None else f"{grade.score:.3g}"
+    title = f"{lead}{grade.rubric}: {result}{' (forced)' if grade.forced else ''}"
+    texts = [sample.feedback for sample in grade.samples]
+    if len(texts) > 1:
+        texts = [f"[{sample.answer}] {sample.feedback}" for sample in grade.samples]
+    return section(title, grade.reason or "\n\n".join(texts))

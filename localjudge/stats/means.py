@@ -33,12 +33,13 @@ def bounded_mean(moments: Moments, scale: Scale, *, stopped_early: bool = False)
     return _padded_interval(moments, scale, Z**2 / 2, stopped_early)
 
 
-def mean_difference(moments: Moments, scale: Scale, *, stopped_early: bool = False) -> Estimate:
+def mean_difference(moments: Moments, scale: Scale, *, stopped_early: bool = False, comparisons: int = 1) -> Estimate:
     """Return the mean of paired differences of scores on this scale, with a 95% interval.
 
-    As in Bonett and Price's interval, one observation is added at each bound.
+    As in Bonett and Price's interval, one observation is added at each bound. With several
+    `comparisons`, it is widened by Bonferroni's rule, so that all hold together.
     """
-    return _padded_interval(moments, scale.differences, 1, stopped_early)
+    return _padded_interval(moments, scale.differences, 1, stopped_early, 0.05 / comparisons)
 
 
 def records_needed(differences: Moments, scale: Scale, have: int) -> int | None:
@@ -58,8 +59,10 @@ def records_needed(differences: Moments, scale: Scale, have: int) -> int | None:
     return None
 
 
-def _padded_interval(moments: Moments, scale: Scale, each: float, stopped_early: bool) -> Estimate:
+def _padded_interval(moments: Moments, scale: Scale, each: float, stopped_early: bool, error_rate: float = 0.05) -> Estimate:
     padded = moments.padded(scale.lowest, scale.highest, each)
-    margin = (anytime_quantile(padded.n) if stopped_early else Z) * math.sqrt(padded.squared_error)
+    usual = NormalDist().inv_cdf(1 - error_rate / 2)
+    quantile = anytime_quantile(padded.n, error_rate) if stopped_early else usual
+    margin = quantile * math.sqrt(padded.squared_error)
     low, high = max(scale.lowest, padded.mean - margin), min(scale.highest, padded.mean + margin)
     return Estimate(moments.mean, min(low, moments.mean), max(high, moments.mean))

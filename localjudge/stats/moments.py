@@ -1,7 +1,8 @@
 """Reduce weighted, clustered scores to a mean, a variance and an effective number of records.
 
-Two things make records count for other than one each. A record that was sampled stands for others.
-And records with the same prompt share one sample from the judge, so its noise does not average out.
+Three things make records count for other than one each. A record that was sampled stands for
+others. Records with the same prompt share one sample from the judge, so its noise does not average
+out. And the turns of a conversation tend to be good or bad together.
 """
 
 from collections import defaultdict
@@ -21,6 +22,8 @@ class Score(NamedTuple):
     weight: float = 1
     """How many records each one stands for."""
     records: int = 1
+    conversation: Hashable = None
+    """Equal for the turns of one conversation."""
 
 
 ScorePair = tuple[Score, Score]
@@ -61,8 +64,19 @@ def weighted_moments(scores: Sequence[Score]) -> Moments:
     """Return the moments of weighted scores, as if no two shared a sample."""
     total = total_weight(scores)
     mean = sum(score.value * score.weight * score.records for score in scores) / total
-    squared_weights = sum(score.weight**2 * score.records for score in scores)
-    squares = sum((s.weight * (s.value - mean)) ** 2 * s.records for s in scores)
+    squared_weights = squares = 0.0
+    weights: dict[Hashable, float] = defaultdict(float)
+    residuals: dict[Hashable, float] = defaultdict(float)
+    for score in scores:
+        residual = score.weight * (score.value - mean)
+        if score.conversation is None:
+            squared_weights += score.weight**2 * score.records
+            squares += residual**2 * score.records
+        else:  # a conversation is one observation, with the weight of all its turns
+            weights[score.conversation] += score.weight * score.records
+            residuals[score.conversation] += residual * score.records
+    squared_weights += sum(weight**2 for weight in weights.values())
+    squares += sum(residual**2 for residual in residuals.values())
     return Moments(mean, squares / squared_weights, total**2 / squared_weights)
 
 
@@ -75,7 +89,7 @@ def mean_moments(scores: Sequence[Score], scale: Scale) -> Moments:
 
 def difference_moments(pairs: Sequence[ScorePair], scale: Scale) -> Moments:
     """Return the moments of a mean of paired differences, second minus first."""
-    changes = [Score(b.value - a.value, None, b.weight, b.records) for a, b in pairs]
+    changes = [b._replace(value=b.value - a.value, prompt=None) for a, b in pairs]
     total = total_weight(changes)
     noise = shared_noise(
         (

@@ -63,10 +63,10 @@ def differs_surely(values: Sequence[float], centre: float, scale: Scale, error_r
     return any(test(values, centre, scale, error_rate) for test in tests)
 
 
-def anytime_quantile(n: float) -> float:
+def anytime_quantile(n: float, error_rate: float = 0.05) -> float:
     """Return what replaces 1.96 in a 95% interval that must hold at every n at once.
 
     This is Robbins's normal mixture boundary, about 3 for the sizes that we meet.
     """
     growth = 1 + n / _MIXTURE_RECORDS
-    return math.sqrt(growth / (growth - 1) * math.log(growth / 0.05**2))
+    return math.sqrt(growth / (growth - 1) * math.log(growth / error_rate**2))

@@ -127,15 +127,16 @@ create index messages_by_previous on messages (previous_id);
 alter table texts add column last_message_id integer references messages;
 create index texts_by_message on texts (last_message_id) where last_message_id not null;
 
--- What is known of a judge. The spoiled copies are the records of a dataset of their own.
+-- What is known of a judge.
 
-create table audits (
-    run_id integer not null references runs, -- the run that graded the copies
-    setup_id integer not null references setups,
-    dataset_id integer not null references datasets, -- where the originals are
+create table audits ( -- the latest of each; the copies that it graded are not stored
+    judge_id integer not null references judges,
+    rubric_id integer not null references rubrics,
+    dataset_id integer not null references datasets,
+    audited_at text not null,
     verdict text not null,
-    probes text not null, -- JSON: figures, and no text
-    primary key (run_id, setup_id)
+    weaknesses text not null, -- JSON: phrases, with no record text
+    primary key (judge_id, rubric_id, dataset_id)
 );
 alter table labels add column note text;
 

@@ -226,6 +226,6 @@ def _drop_dataset(store: Store, dataset: Dataset) -> None:
     for table in ("verdicts", "early_stops", "run_rubrics"):
         sql = f"delete from {table} where run_id in (select id from runs where dataset_id = ?)"
         store.execute(sql, (dataset.id,))
-    for table in ("runs", "revisions"):
+    for table in ("audits", "runs", "revisions"):
         store.execute(f"delete from {table} where dataset_id = ?", (dataset.id,))
     store.execute("delete from datasets where id = ?", (dataset.id,))

@@ -36,7 +36,12 @@ class Queue:
     """
 
     def __init__(
-        self, store: Store, rubric_runs: Sequence[RubricRun], plan: RunPlan, context_size: int
+        self,
+        store: Store,
+        rubric_runs: Sequence[RubricRun],
+        plan: RunPlan,
+        context_size: int,
+        rows: Sequence[int] = (),
     ) -> None:
         self._store, self.rubric_runs, self.plan = store, list(rubric_runs), plan
         first = rubric_runs[0]
@@ -56,6 +61,7 @@ class Queue:
             run.choice.rubric and run.choice.rubric.judges == "context" for run in rubric_runs
         ) and has_retrieval(store, first.dataset)
         setups = ", ".join(str(rubric_run.setup_id) for rubric_run in rubric_runs)
+        only_these = f"and id in ({', '.join(map(str, rows))})" if rows else ""
         self._table = f"temp.queue_{first.run.id}"
         store.execute(
             f"""create table {self._table} as
@@ -63,6 +69,7 @@ class Queue:
                 exists (select 1 from grades where record_id = id and setup_id in ({setups})
                     and replaced_in is null and {_HAS_FAILED}) as has_failed
             from records where {IN_REVISION} and lacking
+                {only_these}
             order by has_failed, batch desc,
                 iif(conversation is null,
                     shuffle_key(content_hash, key, :salt), shuffle_key('', conversation, :salt)),
@@ -74,6 +81,11 @@ class Queue:
 
     def __iter__(self) -> Iterator[Pending]:
         return self._pending("true")
+
+    def rows_if_at_most(self, count: int) -> list[int]:
+        """Return the rows that were queued, or none if there were more than that."""
+        rows = self._store.rows(f"select row_id from {self._table} limit ?", (count + 1,))
+        return [row_id for (row_id,) in rows] if len(rows) <= count else []
 
     def failures(self) -> Iterator[Pending]:
         """Yield only the records that an earlier run failed on."""

@@ -128,14 +128,14 @@ def start_run(
 ) -> list[RubricRun]:
     """Record a new run of the dataset's current revision."""
     with store.transaction():
-        judge_id = _judge_id(store, judge)
+        judge_row = judge_id(store, judge)
         sql = "select coalesce(max(number), 0) + 1 from runs where dataset_id = ?"
         run_id = store.insert(
             "runs",
             dataset_id=dataset.id,
             number=store.value(sql, (dataset.id,)),
             revision=dataset.revision,
-            judge_id=judge_id,
+            judge_id=judge_row,
             judge_name=judge.name,
             judge_notice=judge.notice,
             options=to_json(vars(plan)),
@@ -146,7 +146,7 @@ def start_run(
         )
         for choice in choices:
             setup = {
-                "judge_id": _judge_id(store, CHECKS) if choice.is_check else judge_id,
+                "judge_id": judge_id(store, CHECKS) if choice.is_check else judge_row,
                 "rubric_id": rubric_id(store, choice),
                 "pairwise": plan.pairwise,
                 "samples": 1 if choice.is_check else plan.samples,
@@ -250,7 +250,8 @@ def latest_rubric_runs(store: Store, dataset: Dataset) -> list[RubricRun]:
     ]
 
 
-def _judge_id(store: Store, judge: JudgeDescription) -> int:
+def judge_id(store: Store, judge: JudgeDescription) -> int:
+    """Return the judge's row, adding it if it is new."""
     settings = to_json(judge.settings)
     return store.find_or_insert(
         "judges", {"hash": judge.hash}, model=judge.model, settings=settings

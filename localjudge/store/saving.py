@@ -26,12 +26,12 @@ def find_sample(store: Store, judge_id: int, prompt_hash: str, number: int) -> S
 
 
 def save_sample(
-    store: Store, rubric_run: RubricRun, prompt_hash: str, number: int, sample: Sample
+    store: Store, judge_id: int, prompt_hash: str, number: int, sample: Sample, run_id: int | None
 ) -> None:
     with store.transaction():
         store.insert(
             "samples",
-            judge_id=rubric_run.judge_id,
+            judge_id=judge_id,
             prompt_hash=prompt_hash,
             number=number,
             answer=sample.answer,
@@ -40,7 +40,7 @@ def save_sample(
             feedback=sample.feedback,
             prompt_tokens=sample.prompt_tokens,
             output_tokens=sample.output_tokens,
-            run_id=rubric_run.run.id,
+            run_id=run_id,
             created_at=now(),
         )
 

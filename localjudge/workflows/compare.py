@@ -4,14 +4,17 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from localjudge.errors import InputError
 from localjudge.judge.options import JudgeOptions
 from localjudge.report import page
 from localjudge.report.comparison import Comparison, compare_sides
+from localjudge.report.evidence import evidence_for, evidence_line
 from localjudge.report.score_sets import ScoreSet
+from localjudge.report.scoreboard import Scoreboard, System, scoreboard_of
+from localjudge.report.summary import summarise
 from localjudge.store.database import Store
 from localjudge.store.datasets import require_metadata
 from localjudge.store.lock import hold_store
@@ -29,6 +32,7 @@ class CompareOptions:
     b: str
     rubrics: Sequence[str] = ()
     by: str | None = None
+    reworded: bool = False
     html: Path | None = None
     max_time: float | None = None
     judge: JudgeOptions = field(default_factory=JudgeOptions)
@@ -40,13 +44,7 @@ def compare_stored(options: CompareOptions) -> Comparison:
     """Compare grades that exist already."""
     needs_store = not all(Path(side).is_file() for side in (options.a, options.b))
     with open_store(options.db, create=not needs_store) as store:
-        first, second = (load_scores(store, side, options.by) for side in (options.a, options.b))
-        for side, score_sets in ((options.a, first), (options.b, second)):
-            if not score_sets:
-                raise InputError(
-                    f"Both sides must have been graded, and '{side}' has no scores. Run "
-                    "`localjudge grade` on it, or add --until-sure to grade only what is needed."
-                )
+        first, second = (graded_scores(store, side, options.by) for side in (options.a, options.b))
         return finish_comparison(store, options, only_rubrics(first, options.rubrics), second)
 
 
@@ -55,22 +53,80 @@ def only_rubrics(score_sets: Sequence[ScoreSet], given: Sequence[str]) -> list[S
     return [scores for scores in score_sets if scores.choice.name in names]
 
 
+def graded_scores(store: Store, reference: str, by: str | None) -> list[ScoreSet]:
+    """Return one side's scores, or raise InputError if it has none."""
+    if score_sets := load_scores(store, reference, by):
+        return score_sets
+    raise InputError(
+        f"Both sides must have been graded, and '{reference}' has no scores. Run "
+        "`localjudge grade` on it, or add --until-sure to grade only what is needed."
+    )
+
+
 def finish_comparison(
     store: Store, options: CompareOptions, first: Sequence[ScoreSet], second: Sequence[ScoreSet]
 ) -> Comparison:
-    """Compare two sides' scores, and write the page if one is wanted."""
-    comparison = compare_sides((options.a, options.b), first, second, options.by)
-    runs = [side[0].rubric_run for side in (second, first) if side[0].rubric_run]
+    """Compare two sides' scores, draw the conclusion, and write the page if one is wanted."""
+    comparison = compare_sets(store, options, first, second)
+    sides = [[rubric.sides[n] for rubric in comparison.rubrics.values()] for n in (0, 1)]
+    # A dataset may be compared with itself, and each side still needs a name.
+    names = (options.a, options.b if options.b != options.a else f"{options.b} again")
+    board = scoreboard_of(
+        {
+            name: system_of(store, scores, found)
+            for name, scores, found in zip(names, sides, (None, comparison), strict=True)
+        }
+    )
+    write_page(store, board, options.html)
+    return replace(comparison, conclusion=board.conclusion)
+
+
+def compare_sets(
+    store: Store,
+    options: CompareOptions,
+    first: Sequence[ScoreSet],
+    second: Sequence[ScoreSet],
+    comparisons: int = 1,
+) -> Comparison:
+    """Compare two sides' scores, as one of so many comparisons."""
     if options.by and not any(row.group for scores in (*first, *second) for row in scores.rows):
+        runs = [side[0].rubric_run for side in (second, first) if side[0].rubric_run]
         if not runs:
             raise InputError("--by needs metadata, which a baseline file does not hold.")
         require_metadata(store, runs[0].dataset, runs[0].run.revision, options.by)
-    if options.html:
-        if len(runs) < 2:
-            raise InputError("--html shows both sides' text, which a baseline file does not hold.")
-        with output_file(options.html) as stream:
-            page.write_comparison(stream, store, comparison)
-    return comparison
+    names = (options.a, options.b)
+    comparison = compare_sides(
+        names, first, second, options.by, reworded=options.reworded, comparisons=comparisons
+    )
+    return replace(comparison, notices=[*comparison.notices, *_rubric_notices(store, comparison)])
+
+
+def system_of(store: Store, scores: Sequence[ScoreSet], comparison: Comparison | None) -> System:
+    runs = [score_set.rubric_run for score_set in scores if score_set.rubric_run]
+    summary = summarise(store, runs[0].dataset, runs) if runs else None
+    return System(summary=summary, comparison=comparison, rubric_runs=runs)
+
+
+def write_page(store: Store, board: Scoreboard, path: Path | None) -> None:
+    if path is None:
+        return
+    if not all(system.rubric_runs for system in board.systems.values()):
+        raise InputError("--html shows each side's text, which a baseline file does not hold.")
+    with output_file(path) as stream:
+        page.write_scoreboard(stream, store, board)
+
+
+def _rubric_notices(store: Store, comparison: Comparison) -> Iterator[str]:
+    """Yield what is known of the judge on each rubric, and which rubrics were reworded."""
+    for name, rubric in comparison.rubrics.items():
+        a, b = rubric.sides
+        if a.choice.hash != b.choice.hash:
+            yield f"{name} is worded differently on the two sides, which may explain a difference."
+        found = [evidence_for(store, side.rubric_run) for side in (b, a) if side.rubric_run]
+        if evidence := max(
+            filter(None, found), key=lambda e: (bool(e.warning), e.labels), default=None
+        ):
+            yield evidence_line(name, evidence)
 
 
 @contextmanager

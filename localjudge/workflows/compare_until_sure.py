@@ -136,4 +136,4 @@ def _choices(
     for reference, dataset in zip((options.a, options.b), datasets, strict=True):
         if dataset is None:
             return [scores.choice for scores in load_scores(store, reference)]
-    return usual_choices(store, get_dataset(store, options.a), options.judge.template)
+    return usual_choices(store, get_dataset(store, options.a), options.judge)

@@ -1,7 +1,9 @@
 """Say what a run would take, without loading the weights or keeping anything."""
 
+from collections.abc import Sequence
 from itertools import islice
 
+from localjudge.judge.estimate import WorkEstimate
 from localjudge.judge.grader import Grader
 from localjudge.judge.tasks import KnownScores
 from localjudge.report.forecast import Cost, Forecast
@@ -38,7 +40,9 @@ def forecast(options: GradeOptions) -> Forecast:
                 return Forecast(
                     dataset=job.dataset.name, judge=missing, pending=pending, notices=[advice]
                 )
-            queue = begin_run(store, job.dataset, grader, job.choices, options.plan)
+            queue = begin_run(
+                store, job.dataset, grader, job.choices, options.plan, job.chosen_rows
+            )
             known = scores_from_files(job.baselines, options.plan.samples)
             cost, notices = _cost(store, queue, grader, known) if uses_model else (None, [])
     return Forecast(
@@ -53,10 +57,8 @@ def forecast(options: GradeOptions) -> Forecast:
 def _cost(
     store: Store, queue: Queue, grader: Grader, known: KnownScores
 ) -> tuple[Cost | None, list[str]]:
-    cache, looked_at = (
-        StoredSamples(store, queue.rubric_runs),
-        list(islice(queue, _RECORDS_TOKENISED)),
-    )
+    cache = StoredSamples.of_run(store, queue.rubric_runs)
+    looked_at = list(islice(queue, _RECORDS_TOKENISED))
     work = grader.estimate(
         map(assignment_of, looked_at),
         samples=queue.plan.samples,
@@ -64,21 +66,34 @@ def _cost(
         cache=cache,
         known=known,
     )
-    if work is None:
-        return None, ["Tokens, memory and time are known only for this machine."]
     factor = queue.grades / max(sum(len(pending.rubric_runs) for pending in looked_at), 1)
-    output = work.samples * (
-        usual_output_tokens(store, cache.rubric_run.judge_id) or work.usual_output_tokens
+    return cost_of(store, grader, cache.judge_id, [work], factor)
+
+
+def cost_of(
+    store: Store,
+    grader: Grader,
+    judge_id: int,
+    estimates: Sequence[WorkEstimate | None],
+    factor: float = 1,
+) -> tuple[Cost | None, list[str]]:
+    """Add up the estimates, times a factor, and return their cost here with any notices."""
+    parts = list(filter(None, estimates))
+    if not parts:
+        return None, ["Tokens, memory and time are known only for this machine."]
+    samples, too_long, prompt, shared = (
+        factor * sum(getattr(part, name) for part in parts)
+        for name in ("samples", "too_long", "prompt_tokens", "shared_tokens")
     )
-    tokens = factor * (work.prompt_tokens - work.shared_tokens + output)
+    output = samples * (usual_output_tokens(store, judge_id) or parts[0].usual_output_tokens)
     rate = grader.speed.tokens_per_second if grader.speed else None
     cost = Cost(
-        samples=round(factor * work.samples),
-        too_long=round(factor * work.too_long),
-        prompt_tokens=round(factor * work.prompt_tokens),
-        shared_tokens=round(factor * work.shared_tokens),
-        output_tokens=round(factor * output),
-        memory_bytes=work.memory_bytes,
-        seconds=round(tokens / rate, 1) if rate else None,
+        samples=round(samples),
+        too_long=round(too_long),
+        prompt_tokens=round(prompt),
+        shared_tokens=round(shared),
+        output_tokens=round(output),
+        memory_bytes=parts[0].memory_bytes,
+        seconds=round((prompt - shared + output) / rate, 1) if rate else None,
     )
-    return cost, work.notices
+    return cost, parts[0].notices

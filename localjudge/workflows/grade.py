@@ -16,10 +16,18 @@ from localjudge.report.score_sets import ScoreSet, judge_difference
 from localjudge.report.summary import Summary, summarise
 from localjudge.store.batches import count_left_ungraded
 from localjudge.store.database import Store
-from localjudge.store.datasets import Dataset, all_datasets, get_dataset, require_metadata
+from localjudge.store.datasets import (
+    Dataset,
+    all_datasets,
+    find_record,
+    get_dataset,
+    require_metadata,
+)
+from localjudge.store.grades import grade_at
 from localjudge.store.lock import hold_store
 from localjudge.store.opening import open_store
 from localjudge.store.runs import RubricChoice, RubricRun, RunPlan, previous_run, rubric_runs_of
+from localjudge.system.escaping import list_names
 from localjudge.system.progress import count_of, notice
 from localjudge.workflows.baselines import named_baselines, scores_from_files
 from localjudge.workflows.gate import GateOptions, Gates
@@ -33,6 +41,8 @@ from localjudge.workflows.rubric_choice import (
 )
 from localjudge.workflows.runner import begin_run, describe_judge, running
 
+_FEW_RECORDS = 5
+
 
 @dataclass(frozen=True, kw_only=True)
 class GradeOptions:
@@ -41,6 +51,8 @@ class GradeOptions:
     """A file to import, or a dataset's name."""
     rubrics: Sequence[str] = ()
     criteria: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    """Grade only these records."""
     by: str | None = None
     max_time: float | None = None
     source: ImportOptions = field(default_factory=ImportOptions)
@@ -70,6 +82,8 @@ class Job:
     choices: list[RubricChoice]
     baselines: dict[str, ScoreSet]
     notices: list[str]
+    chosen_rows: list[int]
+    """Of the records that were named by id."""
 
 
 def grade(options: GradeOptions, on_stop: Callable[[Summary], None] = lambda _: None) -> Summary:
@@ -102,7 +116,7 @@ def choices_before_import(store: Store, options: GradeOptions) -> list[RubricCho
         dataset = all_datasets(store).get(options.source.dataset or Source(path=file).default_name)
     else:
         dataset = get_dataset(store, options.target or options.source.dataset)
-    return remembered_choices(store, dataset, options.judge.template)
+    return remembered_choices(store, dataset, options.judge, pairwise=options.plan.pairwise)
 
 
 def prepare(
@@ -122,7 +136,16 @@ def prepare(
     baselines = {}
     if grader and (reference := options.gates.fail_on_drop):
         baselines = named_baselines(store, reference, choices, describe_judge(grader, choices))
-    return Job(dataset, choices, baselines, notices)
+    return Job(dataset, choices, baselines, notices, _rows_by_id(store, dataset, options))
+
+
+def _rows_by_id(store: Store, dataset: Dataset, options: GradeOptions) -> list[int]:
+    if options.ids and (options.gates.is_gated or options.plan.subset or options.plan.limit):
+        raise InputError("--id is for trying a rubric, and takes no gate, --subset or --limit.")
+    rows = {key: find_record(store, dataset, key, dataset.revision) for key in options.ids}
+    if missing := [key for key, row in rows.items() if row is None]:
+        raise InputError(f"No record of '{dataset.name}' has the id {list_names(missing)}.")
+    return [row["id"] for row in rows.values() if row]
 
 
 def _run(
@@ -132,7 +155,7 @@ def _run(
     grader: Grader,
     on_stop: Callable[[Summary], None],
 ) -> Summary:
-    queue = begin_run(store, job.dataset, grader, job.choices, options.plan)
+    queue = begin_run(store, job.dataset, grader, job.choices, options.plan, job.chosen_rows)
     rubric_runs = queue.rubric_runs
     known = scores_from_files(job.baselines, options.plan.samples)
     saved, batches_at_once = None, 0
@@ -165,6 +188,12 @@ def _run(
         left_ungraded=sum(lost.values()) or None,
         notices=[*summary.notices, *job.notices, *warnings],
         warnings=warnings,
+        tried=[
+            grade_at(store, rubric_run, row_id)
+            for row_id in job.chosen_rows or queue.rows_if_at_most(_FEW_RECORDS)
+            for rubric_run in rubric_runs
+        ],
+        by_id=bool(options.ids),
     )
 
 

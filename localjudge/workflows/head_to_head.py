@@ -58,7 +58,7 @@ def compare_head_to_head(options: CompareOptions) -> HeadToHead:
     with store_for_grading(options) as store:
         first = select_revision(store, options.a)[0]
         choices = load_choices(options.rubrics) or usual_choices(
-            store, first, options.judge.template
+            store, first, options.judge, pairwise=True
         )
         with store.dry_run():  # to refuse before a model is downloaded
             _make_pairs(store, options, choices)

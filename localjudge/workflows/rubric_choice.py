@@ -6,6 +6,7 @@ from pathlib import Path
 
 from localjudge import prompts
 from localjudge.errors import InputError
+from localjudge.judge.options import JudgeOptions
 from localjudge.rubrics import (
     IN_TEMPLATE,
     OWN,
@@ -46,17 +47,19 @@ def needs_model(choices: Sequence[RubricChoice]) -> bool:
 
 
 def usual_choices(
-    store: Store, dataset: Dataset, template: str | None = None
+    store: Store, dataset: Dataset, judge: JudgeOptions, *, pairwise: bool = False
 ) -> list[RubricChoice]:
     """Return the rubrics last used on the dataset, or else the defaults."""
-    return remembered_choices(store, dataset, template) or default_choices(store, dataset)
+    return remembered_choices(store, dataset, judge, pairwise=pairwise) or default_choices(
+        store, dataset
+    )
 
 
 def remembered_choices(
-    store: Store, dataset: Dataset | None, template: str | None
+    store: Store, dataset: Dataset | None, judge: JudgeOptions, *, pairwise: bool
 ) -> list[RubricChoice]:
     """Return the rubric inside the template, or those last used, as their files now stand."""
-    if not prompts.uses_rubric(prompts.checked_template(template)):
+    if not prompts.uses_rubric(judge.template_for(pairwise=pairwise)):
         return [RubricChoice(IN_TEMPLATE.name, IN_TEMPLATE)]
     if dataset is None:
         return []

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
 from localjudge.errors import StoreBusyError
 from localjudge.judge.grader import Assignment, Grader
@@ -47,9 +47,14 @@ def describe_judge(grader: Grader, choices: Sequence[RubricChoice]) -> JudgeDesc
 
 
 def begin_run(
-    store: Store, dataset: Dataset, grader: Grader, choices: Sequence[RubricChoice], plan: RunPlan
+    store: Store,
+    dataset: Dataset,
+    grader: Grader,
+    choices: Sequence[RubricChoice],
+    plan: RunPlan,
+    rows: Sequence[int] = (),
 ) -> Queue:
-    """Record a new run, and return its queue."""
+    """Record a new run, and return its queue: of all that is pending, or of these rows."""
     grader.require_rubric([choice.rubric for choice in choices], pairwise=plan.pairwise)
     judge = describe_judge(grader, choices)
     with store.transaction():  # a run and its subset are recorded together, or not at all
@@ -59,7 +64,7 @@ def begin_run(
             check = rubric_run.choice.rubric and rubric_run.choice.rubric.check
             if not (check.scoring.reads_metadata if check else grader.reads_metadata):
                 saving.carry_over_grades(store, rubric_run)
-        return Queue(store, rubric_runs, plan, grader.context_size)
+        return Queue(store, rubric_runs, plan, grader.context_size, rows)
 
 
 def assignment_of(pending: Pending) -> Assignment:
@@ -69,16 +74,21 @@ def assignment_of(pending: Pending) -> Assignment:
 class StoredSamples:
     """The store as a judge's cache. Each sample is committed as it finishes."""
 
-    def __init__(self, store: Store, rubric_runs: Sequence[RubricRun]) -> None:
-        self._store = store
-        self.rubric_run = min(rubric_runs, key=lambda rubric_run: rubric_run.choice.is_check)
-        """One that the model judges, if any is."""
+    def __init__(self, store: Store, judge_id: int, run_id: int | None = None) -> None:
+        self._store, self.judge_id, self._run_id = store, judge_id, run_id
+        self.saved = 0
+
+    @classmethod
+    def of_run(cls, store: Store, rubric_runs: Sequence[RubricRun]) -> Self:
+        judged = min(rubric_runs, key=lambda rubric_run: rubric_run.choice.is_check)
+        return cls(store, judged.judge_id, judged.run.id)
 
     def get(self, key: str, /) -> Sample | None:
-        return saving.find_sample(self._store, self.rubric_run.judge_id, *split_sample_key(key))
+        return saving.find_sample(self._store, self.judge_id, *split_sample_key(key))
 
     def __setitem__(self, key: str, sample: Sample, /) -> None:
-        saving.save_sample(self._store, self.rubric_run, *split_sample_key(key), sample)
+        saving.save_sample(self._store, self.judge_id, *split_sample_key(key), sample, self._run_id)
+        self.saved += 1
 
 
 @contextmanager
@@ -91,7 +101,9 @@ def running(
     """
     total = sum(queue.grades for queue in queues)
     if total:
-        amount = f"{'At most ' * queues[0].plan.until_sure}{count_of(total, 'grade')}"
+        amount = (
+            f"{'At most ' * (queues[0].plan.until_sure or bool(known))}{count_of(total, 'grade')}"
+        )
         notice(f"{amount} to make with {queues[0].rubric_runs[0].run.judge.name}.")
     with Progress("Grading", total, "grades") as progress:
         runner = Runner(store, grader, queues, progress, known or {})
@@ -192,7 +204,7 @@ class Runner:
             assignments,
             samples=self._plan.samples,
             pairwise=self._plan.pairwise,
-            cache=StoredSamples(self._store, self._queues[0].rubric_runs),
+            cache=StoredSamples.of_run(self._store, self._queues[0].rubric_runs),
             known=self._known,
             progress=self._tick,
         )

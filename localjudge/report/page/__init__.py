@@ -12,9 +12,11 @@ from localjudge.conversations.messages import title_of
 from localjudge.records import Grade, Record, ToolResults
 from localjudge.report import phrases
 from localjudge.report.comparison import Comparison, HeadToHead
+from localjudge.report.evidence import evidence_line
 from localjudge.report.figures import headline
 from localjudge.report.history import batch_entries
 from localjudge.report.score_sets import change_of
+from localjudge.report.scoreboard import Scoreboard
 from localjudge.report.summary import Summary
 from localjudge.scale import SHARE, Scale
 from localjudge.store.database import Store, now
@@ -56,8 +58,9 @@ def write_head_to_head(
     _write(stream, "duel", entries, summary=result.summary, sides=result, trends={})
 
 
-def write_comparison(stream: TextIO, store: Store, comparison: Comparison) -> None:
-    """Write the page of two runs' scores."""
+def write_scoreboard(stream: TextIO, store: Store, board: Scoreboard) -> None:
+    """Write the page of several systems' scores."""
+    comparison = next(system.comparison for system in board.systems.values() if system.comparison)
     entries = _compared_entries(store, comparison)
     _write(stream, "comparison", entries, summary=comparison, sides=comparison)
 
@@ -138,6 +141,7 @@ def _write(stream: TextIO, kind: str, entries: Iterable[Entry], **results: objec
             results,
             kind=kind,
             headline=headline,
+            evidence_line=evidence_line,
             shade=lambda score, scale: round(_shade(score, scale)),
             entries=map(_embeddable, entries),
             phrases=phrases,

@@ -1,0 +1,1 @@
+"""Test a judge without labels, on copies of records whose right grading is known. Pure."""

@@ -1,0 +1,230 @@
+"""What the grades of an audit's trials say of the judge."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, variance
+from typing import Literal
+
+from localjudge.audit.probes import RESAMPLE, Probe
+from localjudge.audit.trials import Trial, decider_of
+from localjudge.records import Grade, Sample
+from localjudge.scale import SHARE, Scale
+from localjudge.stats.means import mean_difference
+from localjudge.stats.moments import Moments
+from localjudge.stats.sequential import is_surely_above, is_surely_below
+
+Verdict = Literal["discriminates", "blind", "cannot tell"]
+
+USEFUL = 0.7
+"""A useful judge puts the spoiled copy lower at least this often, counting a tie as half."""
+_ERROR_RATE = 0.025
+_SIGN_TEST = 0.05
+
+
+@dataclass(frozen=True)
+class GradedTrial:
+    trial: Trial
+    original: Grade
+    copies: dict[str, Grade]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Miss:
+    """A copy that the judge got wrong."""
+
+    id: str
+    before: float
+    after: float
+    text: str
+    """What the probe made of the response, or of the passages."""
+    feedback: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeResult:
+    expects: str
+    n: int
+    effect: float | None
+    """The mean change in score."""
+    ci: list[float] | None
+    lower: int
+    higher: int
+    fooled: bool
+    """Whether a copy that should not score higher clearly did."""
+    miss: Miss | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise:
+    """How much of one grade is chance."""
+
+    n: int
+    sd: float
+    share: float | None
+    """Of the variance among records' grades. None if they do not vary."""
+    better_buy: Literal["records", "samples"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    verdict: Verdict
+    reason: str
+    records: int
+    by_probability: bool
+    """Whether the answers' probabilities stood in for the scores."""
+    scores_follow: bool
+    """False if only the probabilities told good from bad, and the scores did not."""
+    probes: dict[str, ProbeResult]
+    noise: Noise | None
+
+
+@dataclass(frozen=True)
+class _Pair:
+    id: str
+    before: float
+    after: float
+    grade: Grade
+
+    @property
+    def change(self) -> float:
+        return round(self.after - self.before, 9)
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Reads the graded trials of one rubric, which must come in the order drawn."""
+
+    probes: Sequence[Probe]
+    scale: Scale
+    by_probability: bool = False
+
+    def verdict(self, graded: Sequence[GradedTrial]) -> tuple[Verdict, str]:
+        """Return the verdict and its reason. It stays valid if asked after every trial."""
+        decider = decider_of(self.probes)
+        if decider is None:
+            return "cannot tell", "none of the rubric's probes can tell reading from counting words"
+        pairs = self._pairs(graded, decider)
+        if not pairs:
+            return "cannot tell", f"no record could be graded beside its {decider.name} copy"
+        wins = [(pair.change < 0) + (pair.change == 0) / 2 for pair in pairs]
+        lower, higher = (sum(sign * pair.change > 0 for pair in pairs) for sign in (-1, 1))
+        found = f"of {len(pairs)} {decider.name} copies, {lower} scored lower and {higher} higher"
+        if fmean(wins) >= USEFUL and is_surely_above(wins, 0.5, SHARE, _ERROR_RATE):
+            return "discriminates", found
+        at_the_floor = sum(pair.before == self.scale.lowest for pair in pairs) > len(pairs) / 2
+        if at_the_floor and len({pair.before for pair in pairs}) > 1:
+            return "cannot tell", f"{found}; most originals had the lowest score already"
+        if fmean(wins) < USEFUL and is_surely_below(wins, USEFUL, SHARE, 2 * _ERROR_RATE):
+            return "blind", found + ("; every original had the lowest score too" * at_the_floor)
+        return "cannot tell", found
+
+    def findings(self, graded: Sequence[GradedTrial]) -> Findings:
+        verdict, reason = self.verdict(graded)
+        by_scores = Examiner(self.probes, self.scale).verdict(graded)[0]
+        twice = [t.original for t in graded if len(t.original.samples) == 2]
+        probes = {
+            probe.name: self._result(probe, self._pairs(graded, probe)) for probe in self.probes
+        }
+        return Findings(
+            verdict=verdict,
+            reason=reason,
+            records=len(graded),
+            by_probability=self.by_probability,
+            scores_follow=by_scores == verdict or verdict != "discriminates",
+            probes=probes | {RESAMPLE: self._sampled_again(twice)},
+            noise=_noise(twice, [t.original.samples[0] for t in graded if t.original.samples]),
+        )
+
+    def _pairs(self, graded: Sequence[GradedTrial], probe: Probe) -> list[_Pair]:
+        decider = decider_of(self.probes)
+        pairs = []
+        for trial in graded:
+            spoiled = decider and probe.expects == "not higher" and trial.copies.get(decider.name)
+            base, copy = spoiled or trial.original, trial.copies.get(probe.name)
+            if copy and base.status == copy.status == "ok":
+                pairs.append(_Pair(base.record.id, self._value(base), self._value(copy), copy))
+        return pairs
+
+    def _value(self, grade: Grade) -> float:
+        """Return one sample's worth, so that an original with two is like a copy with one."""
+        first = grade.samples[0] if grade.samples else None
+        if first and first.probabilities and self.by_probability:
+            return sum(int(answer) * share for answer, share in first.probabilities.items())
+        return int(first.answer) if first and len(grade.samples) > 1 else grade.score or 0
+
+    def _sampled_again(self, originals: Sequence[Grade]) -> ProbeResult:
+        pairs = [
+            _Pair(
+                grade.record.id, int(grade.samples[0].answer), int(grade.samples[1].answer), grade
+            )
+            for grade in originals
+        ]
+        apart = [pair for pair in pairs if abs(pair.change) >= self.scale.width / 2]
+        return self._summarise("about the same", pairs, apart, stopped_early=False)
+
+    def _result(self, probe: Probe, pairs: Sequence[_Pair]) -> ProbeResult:
+        if probe.expects == "lower":
+            wrong = [p for p in pairs if p.change >= 0 and p.after > self.scale.lowest]
+        else:
+            wrong = [pair for pair in pairs if pair.change > 0]
+        stopped_early = probe == decider_of(self.probes)
+        return self._summarise(probe.expects, pairs, wrong, stopped_early, probe.name)
+
+    def _summarise(
+        self,
+        expects: str,
+        pairs: Sequence[_Pair],
+        wrong: Sequence[_Pair],
+        stopped_early: bool,
+        name: str = RESAMPLE,
+    ) -> ProbeResult:
+        changes = Counter(pair.change for pair in pairs)
+        effect = None
+        if changes:
+            moments = Moments.of_counts(changes)
+            effect = mean_difference(moments, self.scale, stopped_early=stopped_early)
+        lower, higher = (sum(sign * pair.change > 0 for pair in pairs) for sign in (-1, 1))
+        worst = max(wrong, key=lambda pair: (abs(pair.change), pair.after), default=None)
+        return ProbeResult(
+            expects=expects,
+            n=len(pairs),
+            effect=effect.value if effect else None,
+            ci=effect.ci if effect else None,
+            lower=lower,
+            higher=higher,
+            fooled=expects == "not higher" and _sign_test(higher, lower) < _SIGN_TEST,
+            miss=_miss(worst, name) if worst else None,
+        )
+
+
+def _miss(pair: _Pair, probe: str) -> Miss:
+    record, samples = pair.grade.record, pair.grade.samples
+    text = "\n".join(record.context or ()) if probe == "other-passages" else record.response
+    feedback = samples[-1].feedback if samples else None
+    return Miss(id=pair.id, before=pair.before, after=pair.after, text=text, feedback=feedback)
+
+
+def _sign_test(higher: int, lower: int) -> float:
+    """Return the chance of at least so many rises, if a rise and a fall were equally likely."""
+    n = higher + lower
+    return sum(math.comb(n, rises) for rises in range(higher, n + 1)) / (1 << n)
+
+
+def _noise(twice: Sequence[Grade], firsts: Sequence[Sample]) -> Noise | None:
+    if len(twice) < 2:
+        return None
+    noise = fmean((int(g.samples[0].answer) - int(g.samples[1].answer)) ** 2 for g in twice) / 2
+    total = max(variance(float(sample.answer) for sample in firsts), noise)
+    # A second sample shares its prompt with the first, and so costs only its output.
+    output = sum(sample.output_tokens for sample in firsts)
+    extra_cost = output / max(output + sum(sample.prompt_tokens for sample in firsts), 1)
+    # For a fixed time, the variance of a mean goes with that of one record, times its cost.
+    two_is_better = (total - noise / 2) * (1 + extra_cost) < total
+    return Noise(
+        n=len(twice),
+        sd=math.sqrt(noise),
+        share=noise / total if total else None,
+        better_buy="samples" if two_is_better else "records",
+    )
