@@ -1,6 +1,5 @@
 import json
 import math
-import os
 import random
 from collections import Counter
 from pathlib import Path
@@ -267,7 +266,9 @@ def test_two_wordings_are_compared_only_when_asked(run, dataset, engine, four):
         ("smollm2-1.7b", ["--profile", "quick", "-r", "useful.toml"], True),
     ],
 )
-def test_real_models_on_halueval(run, shared_data, usual_home, monkeypatch, model, options, is_good):
+def test_real_models_on_halueval(
+    run, shared_data, usual_home, monkeypatch, model, options, is_good
+):
     monkeypatch.setenv("LOCALJUDGE_HOME", str(usual_home))
     Path("useful.toml").write_text(
         'criteria = "Is the passage relevant to the question?"\njudges = "context"\n'

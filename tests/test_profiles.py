@@ -17,7 +17,6 @@ from localjudge.judge.tasks import tasks_for
 from localjudge.prompts.profile_file import load_profile
 from localjudge.prompts.wrapper import MISTRAL
 from localjudge.rubrics import IN_TEMPLATE
-from localjudge.system.files import home
 from tests.helpers import ROOT, rows, write_jsonl
 from tests.test_prompts import CHATML
 
@@ -300,8 +299,6 @@ def test_the_documented_profiles_load():
         table = tomllib.loads(text)
         names = {Path(table[key]).stem: "{{ response }}" for key in table if "template" in key}
         assert load_profile(profile_file(text, **names)).verdict == table["verdict"]
-
-
 
 
 @pytest.mark.slow

@@ -137,7 +137,8 @@ def compare_sides(
     second: Sequence[ScoreSet],
     by: str | None,
     *,
-    reworded: bool = False, comparisons: int = 1,
+    reworded: bool = False,
+    comparisons: int = 1,
 ) -> Comparison:
     """Compare each rubric that both sides have. `by` is the metadata that their rows carry."""
     matches = match_rubrics(first, second, reworded=reworded)
@@ -175,7 +176,9 @@ def pair_sides(a: ScoreSet, b: ScoreSet) -> list[RowPair]:
     return pair_up(restore_ids(a.rows, b.rows), restore_ids(b.rows, a.rows))
 
 
-def difference_of(pairs: ScoredPairs, scale: Scale, *, stopped_early: bool, comparisons: int = 1) -> Difference:
+def difference_of(
+    pairs: ScoredPairs, scale: Scale, *, stopped_early: bool, comparisons: int = 1
+) -> Difference:
     if not pairs.scores:
         return Difference()
     moments = difference_moments(pairs.scores, scale)
@@ -236,7 +239,12 @@ def _compare_rubric(a: ScoreSet, b: ScoreSet, grouped: bool, comparisons: int) -
     for first, second in pairs if grouped else ():
         groups[second.group or first.group or ""].append((first, second))
     by = {
-        value: difference_of(scored_pairs(group, a.choice), scale, stopped_early=stopped_early, comparisons=comparisons)
+        value: difference_of(
+            scored_pairs(group, a.choice),
+            scale,
+            stopped_early=stopped_early,
+            comparisons=comparisons,
+        )
         for value, group in sorted(groups.items())
     }
     by_change = sorted(zip(scored.scores, scored.rows, strict=True), key=lambda p: change_of(p[0]))

@@ -50,7 +50,8 @@ def scoreboard_of(systems: Mapping[str, System]) -> Scoreboard:
     comparisons = [system.comparison for system in systems.values() if system.comparison]
     best, sentences = conclude(systems)
     summaries = [system.summary for system in systems.values() if system.summary]
-    notices = [notice for result in (*comparisons, *summaries) for notice in result.notices]
+    notices = [notice for comparison in comparisons for notice in comparison.notices]
+    notices += [notice for summary in summaries for notice in summary.notices]
     return Scoreboard(
         conclusion=sentences,
         best=best,
@@ -66,9 +67,13 @@ def scoreboard_of(systems: Mapping[str, System]) -> Scoreboard:
 def conclude(systems: Mapping[str, System]) -> tuple[str | None, list[str]]:
     """Return the system to use, if there is one, and sentences that say why."""
     first, *others = systems
-    better, worse = ({n: _rubrics_where(systems[n], v) for n in others} for v in ("better", "worse"))
+    better, worse = (
+        {n: _rubrics_where(systems[n], v) for n in others} for v in ("better", "worse")
+    )
     gated_out = [name for name, system in systems.items() if _failed_a_gate(system)]
-    winners = [name for name in others if better[name] and not worse[name] and name not in gated_out]
+    winners = [
+        name for name in others if better[name] and not worse[name] and name not in gated_out
+    ]
     mixed = [name for name in others if better[name] and worse[name]]
     summaries = [system.summary for system in systems.values() if system.summary]
 
@@ -91,12 +96,18 @@ def conclude(systems: Mapping[str, System]) -> tuple[str | None, list[str]]:
     sentences = [lead]
     for name in others:
         sides = {"better": better[name], "worse": worse[name]}
-        found = " and ".join(f"{word} on {_listed(names)}" for word, names in sides.items() if names)
+        found = " and ".join(
+            f"{word} on {_listed(names)}" for word, names in sides.items() if names
+        )
         sentences.append(
-            f"Against {first}, {name} is {found}." if found else f"{name} cannot be told from {first}."
+            f"Against {first}, {name} is {found}."
+            if found
+            else f"{name} cannot be told from {first}."
         )
     sentences += [f"{name} failed a gate." for name in gated_out]
-    sentences += filter(None, (_blame(name, s.summary) for name, s in systems.items() if name != best))
+    sentences += filter(
+        None, (_blame(name, s.summary) for name, s in systems.items() if name != best)
+    )
     return best, sentences
 
 

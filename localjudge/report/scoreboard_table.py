@@ -16,13 +16,26 @@ def format_scoreboard(board: Scoreboard, *, graded: bool = False) -> str:
     """Return the table, and then the conclusion. `graded` adds what each run did."""
     rows = [row for rubric in board.rubrics for row in _rows(board, rubric)]
     level = f"{100 * board.confidence:.3g}% interval"
-    header = ["rubric", "system", "n", "mean", f"against {board.baseline}", level, "verdict", "notes"]
+    header = [
+        "rubric",
+        "system",
+        "n",
+        "mean",
+        f"against {board.baseline}",
+        level,
+        "verdict",
+        "notes",
+    ]
     runs = [(name, s.summary) for name, s in board.systems.items() if s.summary and graded]
     return paragraphs(
         one_line(f"{len(board.systems)} systems, {phrases.judged_by(board.judge)}"),
         table(header, rows),
         "\n".join(one_line(f"{name}: {format_totals(summary)}") for name, summary in runs),
-        *(format_gates(summary.gates, f"Gates of {name}") for name, summary in runs if summary.gates),
+        *(
+            format_gates(summary.gates, f"Gates of {name}")
+            for name, summary in runs
+            if summary.gates
+        ),
         "\n".join(map(one_line, board.notices)),
         "\n".join(map(one_line, board.conclusion)),
     )
@@ -36,7 +49,9 @@ def _rows(board: Scoreboard, rubric: str) -> Iterator[list[object]]:
             yield [rubric * (not place), name, n, mean, "", "", "", notes]
             continue
         form = "+.0%" if found.sides[0].choice.scale.is_pass_fail else "+.2f"
-        notes = " ".join(filter(None, [notes, phrases.left_out_sentence(found, board.baseline, name)]))
+        notes = " ".join(
+            filter(None, [notes, phrases.left_out_sentence(found, board.baseline, name)])
+        )
         yield ["", name, n, mean, *_against(found.overall, form), notes]
         for value, group in (found.by or {}).items():
             mean = number(group.mean_b, form[1:])

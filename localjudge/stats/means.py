@@ -33,7 +33,9 @@ def bounded_mean(moments: Moments, scale: Scale, *, stopped_early: bool = False)
     return _padded_interval(moments, scale, Z**2 / 2, stopped_early)
 
 
-def mean_difference(moments: Moments, scale: Scale, *, stopped_early: bool = False, comparisons: int = 1) -> Estimate:
+def mean_difference(
+    moments: Moments, scale: Scale, *, stopped_early: bool = False, comparisons: int = 1
+) -> Estimate:
     """Return the mean of paired differences of scores on this scale, with a 95% interval.
 
     As in Bonett and Price's interval, one observation is added at each bound. With several
@@ -59,7 +61,9 @@ def records_needed(differences: Moments, scale: Scale, have: int) -> int | None:
     return None
 
 
-def _padded_interval(moments: Moments, scale: Scale, each: float, stopped_early: bool, error_rate: float = 0.05) -> Estimate:
+def _padded_interval(
+    moments: Moments, scale: Scale, each: float, stopped_early: bool, error_rate: float = 0.05
+) -> Estimate:
     padded = moments.padded(scale.lowest, scale.highest, each)
     usual = NormalDist().inv_cdf(1 - error_rate / 2)
     quantile = anytime_quantile(padded.n, error_rate) if stopped_early else usual

@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from localjudge.errors import InputError
-from localjudge.report import page
-from localjudge.report.scoreboard import Scoreboard, System, scoreboard_of
-from localjudge.report.summary import Summary, summarise
+from localjudge.report.scoreboard import Scoreboard, scoreboard_of
+from localjudge.report.summary import Summary
 from localjudge.store.database import Store
 from localjudge.store.opening import open_store
-from localjudge.system.files import output_file
-from localjudge.workflows.compare import CompareOptions, compare_sets, graded_scores, only_rubrics, system_of, write_page
+from localjudge.workflows.compare import (
+    CompareOptions,
+    compare_sets,
+    graded_scores,
+    only_rubrics,
+    system_of,
+    write_page,
+)
 
 
 def compare_many(options: CompareOptions, more: Sequence[str]) -> Scoreboard:
