@@ -157,7 +157,7 @@ def test_public_files_import_unchanged(run, shared_data, file, size, has):
         ("question,answer,llmAnswer", "--map reference=answer"),
         ("question,response,response_v2", "--map response=response_v2"),
         ("question,answer,answer", "--map 'response=answer (2)'"),
-        ("instruction,input,output", "--map instruction=instruction or --map instruction=input"),
+        ("prompt,input,output", "--map instruction=input or --map instruction=prompt+input"),
         ("question,Bot Reply,x", "--map 'response=Bot Reply'"),
         ("text,answer,x", "--map instruction=COLUMN"),
     ],

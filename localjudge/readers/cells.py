@@ -9,7 +9,7 @@ import warnings
 from typing import Any
 
 from localjudge.errors import InputError
-from localjudge.readers import json_text
+from localjudge.readers import json_values
 from localjudge.readers.limits import MAX_FIELD, MAX_NESTING
 from localjudge.readers.rows import BROKEN_CHARACTER, BadRowError, is_blank
 from localjudge.rubrics import OWN, SCORES, Rubric, is_five_point, parse_formatted, parse_rubric
@@ -30,7 +30,7 @@ def text_of(value: Any) -> str | None:
         return _checked(value)
     if isinstance(value, list | dict):
         raise BadRowError("is a list or an object, not text. Point --map at a part of it")
-    if isinstance(value, json_text.WrittenNumber):
+    if isinstance(value, json_values.WrittenNumber):
         return value.text
     if isinstance(value, bool):
         return str(value).lower()
@@ -62,7 +62,7 @@ def structure_in(value: Any) -> Any:
     if not isinstance(value, str) or not (text := value.strip()).startswith(("[", "{", "array([")):
         return value
     try:
-        return json_text.parse(text)
+        return json_values.parse(text)
     except BadRowError:
         pass
     # First, because Python would join numpy's items, which have no commas between them.

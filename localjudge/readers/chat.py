@@ -1,14 +1,29 @@
-"""Conversations, as chat APIs and preference datasets write them."""
+"""Conversations, as chat APIs, agent frameworks and preference datasets write them."""
 
-import json
 import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from localjudge.conversations.messages import Message
-from localjudge.readers.cells import structure_in
+from localjudge.readers.cells import passages_of, structure_in
+from localjudge.readers.parts import Kind, as_json, is_tool_or_thinking, parts_of, result_text
+from localjudge.readers.rows import BadRowError, is_blank
+from localjudge.readers.thinking import without_thinking
 
 _ROLES = {"human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
+_OTHER_ROLES = {"customer": "user"} | dict.fromkeys(("bot", "chatbot", "agent"), "assistant")
+_ANSWERING = ("assistant", "tool", "function")
+_KNOWN_ROLES = ("system", "developer", "user", *_ANSWERING)
+_TYPES = ("human", "ai", "system", "tool", "function")  # of LangChain's and Ragas' messages
+_TEXT_KEYS = ("content", "value", "parts", "text", "message")
+_BOOKKEEPING = re.compile(r"role|type|name|status|model|source|refusal|.*(id|_at|time.*|reason)")
 _SPEAKER = re.compile(r"\n\n(Human|Assistant): ?")
+
+
+class UnreadMessageError(BadRowError):
+    """It is a conversation, but a message's text or speaker cannot be told."""
 
 
 def messages_in(cell: Any) -> Any:
@@ -18,55 +33,177 @@ def messages_in(cell: Any) -> Any:
         pairs = zip(parts[1::2], parts[2::2], strict=True)
         return [{"role": role, "content": text} for role, text in pairs]
     parsed = structure_in(cell)
-    return parsed if turns_of(parsed) else cell
+    return parsed if is_conversation(parsed) else cell
 
 
-def turns_of(value: Any) -> list[Message] | None:
+def is_conversation(value: Any) -> bool:
+    return bool(_items(value))
+
+
+def is_message(value: object) -> bool:
+    """Return whether it is a message, or one of the other items of OpenAI's Responses."""
+    if not isinstance(value, dict):
+        return False
+    turn = _unwrapped(value)
+    return bool(_role_of(turn)) or is_tool_or_thinking(turn)
+
+
+def turns_of(value: Any, strip_thinking: bool = False) -> list[Message] | None:
     """Return a conversation's turns, or None if the value is no conversation."""
-    if isinstance(value, dict):
-        choices = value.get("choices")
-        if isinstance(choices, list) and choices and isinstance(choices[0], dict):
-            value = choices[0].get("message")
-        value = value.get("messages", [value]) if isinstance(value, dict) else None
-    if isinstance(value, list) and value and all(map(_is_message, value)):
-        return list(map(_message, value))
-    return None
+    items = _items(value)
+    messages: list[Message] = []
+    for item in map(_unwrapped, items):
+        role = _role_of(item)
+        for message in _messages(item if role else {"content": [item]}, role, strip_thinking):
+            # Responses lists a call apart from the words of the same turn.
+            if not role and message.role == "assistant" and _ends_with_reply(messages):
+                text = "\n".join(filter(None, [messages[-1].text, message.text]))
+                messages[-1] = replace(messages[-1], text=text)
+            else:
+                messages.append(message)
+    return messages or ([Message("assistant", "")] if items else None)
 
 
-def split_off_answer(turns: list[Message]) -> tuple[list[Message], str]:
-    """Return what came before the last assistant turn, and its text: empty, if there is none."""
-    for index in reversed(range(len(turns))):
+def with_an_assistant(turns: list[Message]) -> list[Message]:
+    """Return the turns with the assistant told apart, where the source calls it something else."""
+    if any(turn.role == "assistant" for turn in turns):
+        return turns
+    turns = [replace(turn, role=_OTHER_ROLES.get(turn.role, turn.role)) for turn in turns]
+    roles = {turn.role for turn in turns}
+    if "assistant" not in roles and not roles.issubset(_KNOWN_ROLES):
+        raise UnreadMessageError("has no role that is known as the assistant. Call it 'assistant'")
+    return turns
+
+
+def split_off_answer(
+    turns: list[Message], *, was_asked: bool
+) -> tuple[list[Message], Message | None]:
+    """Return what came before the last assistant turn, and that turn.
+
+    Unless the question `was_asked` before these turns, a greeting ahead of it is no answer.
+    """
+    asked = next((index for index, turn in enumerate(turns) if turn.role == "user"), 0)
+    for index in reversed(range(0 if was_asked else asked, len(turns))):
         if turns[index].role == "assistant":
-            return turns[:index], turns[index].text
-    return turns, ""
+            return turns[:index], turns[index]
+    return turns, None
 
 
-def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and (
-        bool(value.get("role")) or {"from", "value"} <= value.keys()
-    )
+def is_only_an_answer(turns: list[Message]) -> bool:
+    """Return whether these are the assistant's own steps, without what it was asked."""
+    last = max((n for n, turn in enumerate(turns) if turn.role == "assistant"), default=len(turns))
+    return all(turn.role in _ANSWERING for turn in turns[:last])
 
 
-def _message(turn: dict[str, Any]) -> Message:
-    speaks = not turn.get("tool_calls") or bool(_content(turn | {"tool_calls": None}).strip())
-    return Message(_role(turn.get("role") or turn["from"]), _content(turn), speaks)
+def _items(value: Any) -> list[dict[str, Any]]:
+    """Return the messages as written, from a list of them or from an API's request or reply."""
+    if isinstance(value, dict):
+        value = _listed(value["body"] if isinstance(value.get("body"), dict) else value)
+    return value if isinstance(value, list) and all(map(is_message, value)) else []
 
 
-def _role(name: object) -> str:
-    return _ROLES.get(str(name).lower(), str(name).lower())
+def _listed(body: dict[str, Any]) -> Any:
+    for key, inner in (("choices", "message"), ("candidates", "content")):
+        if isinstance(body.get(key), list) and body[key] and isinstance(body[key][0], dict):
+            reply = body[key][0].get(inner) or {"content": body[key][0].get("text")}
+            is_reply = isinstance(reply, dict) and (inner in body[key][0] or reply["content"])
+            return [{"role": "assistant"} | reply] if is_reply else None
+    if body.get("object") == "response":
+        return body.get("output") or [{"role": "assistant"}]
+    messages = body.get("messages", body.get("contents"))
+    if not isinstance(messages, list):
+        return [body["message"] if is_message(body.get("message")) else body]
+    system = body.get("system") or body.get("systemInstruction") or body.get("system_instruction")
+    return [{"role": "system", "content": system}, *messages] if system else messages
 
 
-def _content(message: dict[str, Any]) -> str:
-    content = message.get("content", message.get("value"))
-    parts = content if isinstance(content, list) else [content]
-    texts = [_part_text(part) for part in (*parts, message.get("refusal")) if part is not None]
-    if calls := message.get("tool_calls"):
-        texts.append(json.dumps(calls, ensure_ascii=False, default=str))
-    return "\n".join(filter(None, texts))
+def _unwrapped(turn: dict[str, Any]) -> dict[str, Any]:
+    """Return the message inside either of LangChain's wrappers, and any other as it is."""
+    if turn.get("role"):
+        return turn
+    if turn.get("type") in (*_TYPES, "chat") and isinstance(turn.get("data"), dict):
+        return {"type": turn["type"], **turn["data"]}
+    if turn.get("lc") and isinstance(turn.get("kwargs"), dict) and turn.get("id"):
+        name = re.search(r"(\w+)Message(Chunk)?\W*$", str(turn["id"]))
+        return {**turn["kwargs"], "type": name and name[1].lower()}
+    return turn
 
 
-def _part_text(part: object) -> str:
-    if not isinstance(part, dict):
-        return str(part)
-    text = part.get("text")
-    return text if isinstance(text, str) else f"[{part.get('type', 'attachment')}]"
+def _role_of(turn: dict[str, Any]) -> str:
+    name = turn.get("role") or ("value" in turn and turn.get("from"))
+    if not name and turn.get("type") in _TYPES and "content" in turn:
+        name = turn["type"]
+    if not name and turn.keys() == {"parts"}:  # Gemini's default
+        name = "user"
+    return _ROLES.get(str(name).lower(), str(name).lower()) if name else ""
+
+
+def _ends_with_reply(messages: list[Message]) -> bool:
+    return bool(messages) and messages[-1].role == "assistant"
+
+
+def _messages(turn: dict[str, Any], role: str, strip_thinking: bool) -> Iterator[Message]:
+    """Yield the turn as one message, or as several if it holds tools' results."""
+    parts = list(_parts(turn))
+    if not parts:
+        _refuse_unread_text(turn)
+    said = [(kind, text) for kind, text in parts if kind != "thinking"]
+    if not said and role:
+        yield Message(role, "")
+    for is_result, group in groupby(said, key=lambda part: part[0] == "result"):
+        if is_result:
+            yield from (Message("tool", text) for _, text in group)
+            continue
+        run = list(group)
+        if strip_thinking and role == "assistant":
+            run = [(kind, without_thinking(text) if kind == "text" else text) for kind, text in run]
+        kinds = {kind for kind, text in run if text.strip()}
+        text = "\n".join(text for _, text in run if text)
+        yield Message(role or "assistant", text, kinds != {"call"}, _context(turn))
+
+
+def _parts(turn: dict[str, Any]) -> Iterator[tuple[Kind, str]]:
+    # DeepEval lists with a turn the calls that led to it, each with its result.
+    used = turn.get("tools_called") or turn.get("toolsCalled")
+    for call in used if isinstance(used, list) else ():
+        known = {k: v for k, v in call.items() if v is not None} if isinstance(call, dict) else {}
+        output = known.pop("output", None)
+        yield "call", as_json([known or call])
+        if output is not None:
+            yield "result", result_text(output)
+    contents = [turn[key] for key in _TEXT_KEYS if turn.get(key) is not None]
+    yield from parts_of(next((c for c in contents if c != ""), "" if contents else None))
+    yield from parts_of(turn.get("refusal"))
+    if isinstance(audio := turn.get("audio"), dict) and not any(contents):
+        yield from parts_of(audio.get("transcript"))
+    if isinstance(error := turn.get("error"), dict) and _role_of(turn) == "tool":
+        yield "text", "" if any(contents) else as_json(error)
+    extra = turn.get("additional_kwargs")
+    for holder in (turn, extra if isinstance(extra, dict) else {}):
+        if calls := holder.get("tool_calls") or holder.get("toolCalls"):
+            yield "call", as_json(calls)
+            break
+        if call := holder.get("function_call"):
+            yield "call", as_json([call])
+            break
+
+
+def _refuse_unread_text(turn: dict[str, Any]) -> None:
+    if not turn.keys().isdisjoint(_TEXT_KEYS):
+        return
+    for key, value in turn.items():
+        if value and isinstance(value, str | list | dict) and not _BOOKKEEPING.fullmatch(key):
+            raise UnreadMessageError(f"has a message with none of the keys {', '.join(_TEXT_KEYS)}")
+
+
+def _context(turn: dict[str, Any]) -> tuple[str, ...] | None:
+    """Return the passages that DeepEval and Azure keep with the turn that used them."""
+    found = turn.get("retrieval_context") or turn.get("retrievalContext") or turn.get("context")
+    if isinstance(found, dict):
+        found = found.get("citations")
+    if is_blank(found) or not isinstance(found, str | list):
+        return None
+    try:
+        return tuple(passages_of(found) or ()) or None
+    except BadRowError:
+        return tuple(map(result_text, found if isinstance(found, list) else [found]))

@@ -15,11 +15,16 @@ from localjudge.readers.rows import Notify, Recogniser, Row
 from localjudge.readers.stream import Text
 
 
-def read(text: Text, recognise: Recogniser, notify: Notify) -> Iterator[Row]:
+def read(text: Text, delimiter: str | None, recognise: Recogniser, notify: Notify) -> Iterator[Row]:
     csv.field_size_limit(max(MAX_FIELD, csv.field_size_limit()))
     start = text.start(1 << 18)
     hint = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', start, re.IGNORECASE)
-    delimiter = hint[1] if hint else _choose_delimiter(start, recognise)
+    if delimiter is None:
+        delimiter = hint[1] if hint else _choose_delimiter(start, recognise)
+    elif delimiter.lower() in ("tab", r"\t"):
+        delimiter = "\t"
+    elif len(delimiter) != 1 or delimiter in '"\r\n':
+        raise InputError("--delimiter takes `tab`, or one character that is no quote or line end")
     top = _top_rows(start, delimiter)
     header = top[find_header(top, recognise)[0]] if top else []
     dialect: dict[str, Any] = {

@@ -1,14 +1,21 @@
 """The ways in which one JSON document holds a table."""
 
+import shlex
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from localjudge.errors import InputError
+from localjudge.readers.chat import is_conversation
 from localjudge.readers.grid import grid_rows
-from localjudge.readers.privacy import quote_keys
+from localjudge.readers.paths import follow
+from localjudge.readers.privacy import HIDDEN, quote_keys
 from localjudge.readers.rows import Notify, Recogniser, Row, distinct_names
-from localjudge.system.escaping import list_names
+from localjudge.readers.shapes import deepeval, inspect_ai
+from localjudge.system.escaping import list_names, one_line
+
+_MAX_TABLES = 10
 
 
 def object_row(place: str, value: object) -> Row:
@@ -35,10 +42,62 @@ def list_rows(
         raise InputError("its rows are lists with no column names. In pandas, use orient='records'")
 
 
-def document_rows(place: str, document: Any, recognise: Recogniser) -> Iterable[Row]:
-    """Return the rows of a document that is a single value."""
+def document_rows(
+    place: str, document: Any, table: str | None, recognise: Recogniser, notify: Notify
+) -> Iterable[Row]:
+    """Return the rows of a document that is a single value, or of its part at the path `table`."""
     if not isinstance(document, dict) or not document:
         return [object_row(place, document)]
+    if inspect_ai.is_log(document) and table in (None, "samples"):
+        samples = document.get("samples")
+        numbered = enumerate(samples if isinstance(samples, list) else (), start=1)
+        return (inspect_ai.sample_row(f"sample {n}", sample) for n, sample in numbered)
+    if table:
+        part = follow(document, table)
+        if isinstance(part, list):
+            return list_rows(((table, item) for item in part), recognise, notify)
+        if isinstance(part, dict):
+            return document_rows(place, part, None, recognise, notify)
+        raise _choose_a_table(f"it has no list at '{table}'", _tables(document))
+    if (cases := deepeval.test_cases(document)) is not None:
+        return (object_row(f"item {n}", case) for n, case in enumerate(cases, start=1))
+    rows = iter(_laid_out_rows(place, document, recognise))
+    first = list(islice(rows, 1))
+    values = first[0].values if first else {}
+    if recognise(values) < 2 and not _has_chat(values):
+        likely = [
+            path
+            for path, items in _tables(document).items()
+            if recognise(items[0]) > 1 or _has_chat(items[0])
+        ]
+        if likely:
+            raise _choose_a_table("its rows seem to be further in", likely)
+    return chain(first, rows)
+
+
+def _tables(document: dict[str, Any]) -> dict[str, list[Any]]:
+    """Return the lists of objects in a document, by paths that show no record text."""
+    found: dict[str, list[Any]] = {}
+    waiting = deque([("", document)])
+    while waiting and len(found) < _MAX_TABLES:
+        prefix, holder = waiting.popleft()
+        for name, value in zip(quote_keys(holder), holder.values(), strict=True):
+            if isinstance(value, dict):
+                waiting.append((f"{prefix}{name}.", value))
+            elif _is_table(value):
+                found.setdefault(prefix + name, value)
+    return found
+
+
+def _choose_a_table(problem: str, paths: Iterable[str]) -> InputError:
+    shown = dict.fromkeys("PATH" if HIDDEN in path else shlex.quote(path) for path in paths)
+    if not shown:
+        return InputError(f"{problem}, and no list of objects anywhere else")
+    options = " or ".join(f"--table {one_line(path)}" for path in islice(shown, _MAX_TABLES))
+    return InputError(f"{problem}. Add {options} to choose the rows")
+
+
+def _laid_out_rows(place: str, document: dict[str, Any], recognise: Recogniser) -> Iterable[Row]:
     values = list(document.values())
     if isinstance(document.get("data"), list):
         if isinstance(document.get("columns"), list):
@@ -62,28 +121,38 @@ def document_rows(place: str, document: Any, recognise: Recogniser) -> Iterable[
     return [Row(place, document)]
 
 
-def _is_chat(items: list[Any]) -> bool:
-    return bool(items) and isinstance(items[0], dict) and ("role" in items[0] or "from" in items[0])
+def _is_chat(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    if not isinstance(first, dict):
+        return False
+    return "role" in first or "from" in first or is_conversation(value)
+
+
+def _has_chat(row: dict[str, Any]) -> bool:
+    return any(map(_is_chat, row.values()))
+
+
+def _is_table(value: Any) -> bool:
+    is_objects = isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+    return is_objects and not _is_chat(value)
 
 
 def _inner_table(document: dict[str, Any], recognise: Recogniser) -> list[Any] | None:
     """Return the rows in a wrapper such as {"data": [...]}, or promptfoo's results.results."""
-    if isinstance(document.get("results"), dict):
-        document = document["results"]
+    prefix = "results." if isinstance(document.get("results"), dict) else ""
+    document = document["results"] if prefix else document
     if recognise(document) >= 2:
         return None
-    tables = {
-        name: value
-        for name, value in document.items()
-        if isinstance(value, list) and value and isinstance(value[0], dict) and not _is_chat(value)
+    tables: dict[str, list[Any]] = {
+        name: value for name, value in document.items() if _is_table(value)
     }
     if "results" in tables:
         return tables["results"]
-    if len(tables) > 1:
+    if len(tables) > 1 or _has_chat(document):  # a chat's list of tools is not the rows
         tables = {name: rows for name, rows in tables.items() if recognise(rows[0])}
     if len(tables) > 1:
-        names = list_names(quote_keys(tables))
-        raise InputError(f"it holds several lists of rows ({names}). Save one alone")
+        paths = (prefix + name for name in quote_keys(tables))
+        raise _choose_a_table("it holds several lists of rows", paths)
     return next(iter(tables.values()), None)
 
 

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any, Self, TextIO
+from typing import Any, TextIO
 
 from localjudge.errors import InputError
 from localjudge.readers import json_layouts
-from localjudge.readers.limits import MAX_DOCUMENT, MAX_NESTING
+from localjudge.readers.json_values import cause_of, decoder, parse
+from localjudge.readers.limits import MAX_DOCUMENT
 from localjudge.readers.rows import BadRowError, Notify, Recogniser, Row
 from localjudge.readers.stream import Text
 
@@ -17,38 +18,7 @@ _BROKEN_OPENING = re.compile(r"\s*\{|[^\n,;\t]*\n\s*[\[{]")
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LIST_PUNCTUATION = re.compile(r"[ \t\r\n,\]]*")
 _CHUNK = 1 << 20
-
-
-class WrittenNumber(float):
-    """A number that remembers its spelling: as a response, 1.50 is not 1.5."""
-
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = text
-        return number
-
-
-def _object_without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    result = dict(pairs)
-    if len(result) < len(pairs) and any(
-        result[key] is not v and result[key] != v for key, v in pairs
-    ):
-        raise BadRowError("an object has the same key twice, with different values")
-    return result
-
-
-_decoder = json.JSONDecoder(
-    parse_float=WrittenNumber, object_pairs_hook=_object_without_conflicts, strict=False
-)
-
-
-def parse(text: str) -> Any:
-    try:
-        return _decoder.decode(text)
-    except (ValueError, RecursionError) as error:
-        raise BadRowError(_cause(error)) from error
+_NO_TABLES = "it is a list of rows already, so --table does not apply"
 
 
 def looks_like_json(start: str, suffixes: list[str]) -> bool:
@@ -56,9 +26,12 @@ def looks_like_json(start: str, suffixes: list[str]) -> bool:
     return bool(_OPENING.match(start) or (named_so and _BROKEN_OPENING.match(start)))
 
 
-def read(text: Text, recognise: Recogniser, notify: Notify) -> Iterator[Row]:
+def read(text: Text, table: str | None, recognise: Recogniser, notify: Notify) -> Iterator[Row]:
     start = text.start(1 << 22)
-    if _is_json_lines(start):
+    is_lines, in_list = _is_json_lines(start), start.lstrip().startswith("[")
+    if table and (is_lines or in_list):
+        raise InputError(_NO_TABLES)
+    if is_lines:
         for number, line in enumerate(text.lines(), start=1):
             if line := line.strip("\ufeff\x1a \t\r\n"):
                 try:
@@ -67,14 +40,15 @@ def read(text: Text, recognise: Recogniser, notify: Notify) -> Iterator[Row]:
                     yield Row(f"line {number}", {}, str(error))
         return
     with text.open() as stream:
-        in_list = start.lstrip().startswith("[")
         values = _values(stream, in_list)
         if in_list:
             yield from json_layouts.list_rows(values, recognise, notify)
             return
         first = list(islice(values, 2))
         if len(first) == 1:
-            yield from json_layouts.document_rows(*first[0], recognise)
+            yield from json_layouts.document_rows(*first[0], table, recognise, notify)
+        elif table:
+            raise InputError(_NO_TABLES)
         else:
             yield from (json_layouts.object_row(*item) for item in chain(first, values))
 
@@ -93,15 +67,6 @@ def _is_json_lines(start: str) -> bool:
     return False
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        fault = error.msg.removesuffix(" at").lower()
-        return f"it is not valid JSON ({fault} at column {error.colno})"
-    if isinstance(error, RecursionError):
-        return f"it is nested past the limit of {MAX_NESTING} levels"
-    return str(error) if isinstance(error, BadRowError) else "a number has too many digits"
-
-
 def _values(stream: TextIO, in_list: bool) -> Iterator[tuple[str, Any]]:
     """Yield the items of a list, or values that follow one another, each with its place.
 
@@ -118,7 +83,7 @@ def _values(stream: TextIO, in_list: bool) -> Iterator[tuple[str, Any]]:
         if gap.end() < len(buffer) and punctuation != separator:
             raise InputError(f"line {first_line}: a comma or a bracket is missing or misplaced")
         try:
-            value, end = _decoder.raw_decode(buffer, gap.end())
+            value, end = decoder.raw_decode(buffer, gap.end())
         except json.JSONDecodeError as error:
             cut_off = error.pos > len(buffer) - 16 or error.msg.startswith("Unterminated")
             if cut_off and (more := _read_more(stream, len(buffer) - position)):
@@ -127,9 +92,9 @@ def _values(stream: TextIO, in_list: bool) -> Iterator[tuple[str, Any]]:
             if gap.end() == len(buffer):
                 break
             line += buffer.count("\n", position, error.pos)
-            raise InputError(f"line {line}: {_cause(error)}") from error
+            raise InputError(f"line {line}: {cause_of(error)}") from error
         except (ValueError, RecursionError, BadRowError) as error:
-            raise InputError(f"line {first_line}: {_cause(error)}") from None
+            raise InputError(f"line {first_line}: {cause_of(error)}") from None
         yield f"line {first_line}", value
         line += buffer.count("\n", position, end)
         position, separator = end, "," if in_list else ""

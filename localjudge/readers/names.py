@@ -27,6 +27,11 @@ _RESPONSE_WORDS = {
     "generation",
 }
 FIELD_WORDS = frozenset(re.findall("[a-z]+", " ".join(_NAMES.values())))
+_GOLD_WORDS = {
+    *("gt", "gold", "golden", "truth", "groundtruth", "true", "ref", "reference", "target"),
+    *("right", "correct", "expected", "ideal"),
+}
+_PREFIX = re.compile(r"(?:inputs|outputs)\.(?=[^.]+$)")
 _QUALIFIER = re.compile(r"v|\d+|[a-d]|text|content|new|old|final|raw|copy")
 
 
@@ -49,14 +54,35 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)]
 
 
-def is_named_like_a_response(name: str) -> bool:
-    """Return True for `llm_answer` or `response_v2`, but not `response_time` or `has_answer`."""
+def stem_of(name: str) -> list[str]:
+    """Return a name's words, without those such as `v2` or `text` at its end, or a plural's s."""
     words = words_of(name)
     while words and _QUALIFIER.fullmatch(words[-1]):
         words.pop()
     counts_or_flags = ("has", "is", "n", "num", "max")
-    return (
-        bool(words)
-        and words[-1].removesuffix("s") in _RESPONSE_WORDS
-        and words[0] not in counts_or_flags
+    return [] if words and words[0] in counts_or_flags else [w.removesuffix("s") for w in words]
+
+
+def is_named_like_a_response(name: str) -> bool:
+    """Return True for `llm_answer` or `response_v2`, but not `response_time` or `has_answer`."""
+    return not _RESPONSE_WORDS.isdisjoint(stem_of(name)[-1:])
+
+
+def is_named_like_a_reference(name: str) -> bool:
+    """Return True for `gt_answer` or `truth`, but not `target_language`."""
+    words = stem_of(name)
+    return not _GOLD_WORDS.isdisjoint(words if is_named_like_a_response(name) else words[-1:])
+
+
+def without_prefix(name: str) -> str:
+    """Return `query` for Azure's `inputs.query`. An evaluator's `outputs.f1.score` stays."""
+    prefix = _PREFIX.match(name)
+    return name[prefix.end() :] if prefix else name
+
+
+def is_conversation_column(name: str) -> bool:
+    """Return whether text in this column is read as a conversation. Elsewhere it stays text."""
+    key = key_of(name.rpartition(".")[2])
+    return key in ("message", "conversation", "chosen", "rejected") or key.endswith(
+        "preferredoutput"
     )

@@ -16,7 +16,8 @@ _OTHER_WORDS = """agent assistant body bot category column completion content cr
     date dev doc document error eval example final generation gpt gt human idx index item label
     latency llm metadata msg name new old pred qid raw record result row sample score session source
     split summary system tag target task test text time timestamp title token topic train turn type
-    uuid val validation value version"""
+    uuid val validation value version baseline candidate case chat choice chunk current
+    evidence golden history knowledge ref right run solution true truth"""
 _COLUMN_WORDS = {word for word in (*FIELD_WORDS, *_OTHER_WORDS.split()) if len(word) > 1}
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import IO
 
 from localjudge.errors import InputError
-from localjudge.readers import delimited, json_text, parquet, promptfoo, sqlite
+from localjudge.readers import delimited, json_text, parquet, sqlite
 from localjudge.readers.limits import MAX_ROW, ROW_TOO_LARGE, SizeCounter
 from localjudge.readers.rows import Notify, Recogniser, Row
+from localjudge.readers.shapes import azure, inspect_ai, promptfoo
 from localjudge.readers.stream import STDIN, decode, open_bytes, peek
 from localjudge.system.files import SQLITE_MAGIC
 from localjudge.system.progress import notice
@@ -60,7 +61,7 @@ def read_rows(
                 if counter.add(row.values) > MAX_ROW:
                     yield Row(row.place, {}, ROW_TOO_LARGE)
                 else:
-                    row.values = promptfoo.flatten(row.values)
+                    row.values = azure.mark_failure(promptfoo.flatten(row.values))
                     yield row
     except InputError as error:
         joint = ", " if str(error).startswith("line ") else ": "
@@ -89,13 +90,17 @@ def _rows(
             spool_folder=source.spool_folder,
         )
         return
-    if source.sql or (source.table and not magic.startswith(b"PK\3\4")):
-        raise InputError("it is not a SQLite database, so --sql and --table do not apply")
-    if magic.startswith(b"PK\3\4"):
+    if source.sql:
+        raise InputError("it is not a SQLite database, so --sql does not apply")
+    if magic.startswith(b"PK\3\4") and inspect_ai.is_archive(stream):
+        _refuse_table(source)
+        rows = inspect_ai.read_archive(stream)
+    elif magic.startswith(b"PK\3\4"):
         from localjudge.readers import xlsx  # slow to import
 
         rows = xlsx.read(stream, source.table, recognise, notify)
     elif magic.startswith(b"PAR1"):
+        _refuse_table(source)
         rows = parquet.read(stream, file_size)
     elif magic.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("it is an old or password-protected workbook. Save it as plain xlsx")
@@ -103,10 +108,18 @@ def _rows(
         raise InputError("it is compressed, and not with gzip. Unpack it, or pipe it to `-`")
     else:
         text = decode(stream, source.encoding, notify)
-        is_json = json_text.looks_like_json(text.start(1 << 16), source.path.suffixes)
-        rows = (json_text if is_json else delimited).read(text, recognise, notify)
+        if json_text.looks_like_json(text.start(1 << 16), source.path.suffixes):
+            rows = json_text.read(text, source.table, recognise, notify)
+        else:
+            _refuse_table(source)
+            rows = delimited.read(text, source.delimiter, recognise, notify)
     first = next(rows, None)
     if first is None:
         raise InputError("it has no records")
     yield first
     yield from rows
+
+
+def _refuse_table(source: Source) -> None:
+    if source.table:
+        raise InputError("it holds only one table, so --table does not apply")

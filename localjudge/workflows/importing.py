@@ -80,7 +80,7 @@ def import_into(store: Store, file: Path, options: ImportOptions) -> ImportResul
         )
     if counts.repeated:
         notice(f"{count_of(counts.repeated, 'row')} repeated an earlier one, id and all.")
-    used = set(reading.mapping.values())
+    used = reading.used_columns
     return ImportResult(
         counts=counts,
         mapping=reading.mapping,

@@ -1,0 +1,102 @@
+"""The parts of one message's content: words, tool calls, tool results, thinking and media."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+Kind = Literal["text", "call", "result", "thinking"]
+
+_THINKING = ("thinking", "redacted_thinking", "reasoning", "reasoning_text")
+_CALL_TYPE = re.compile(r"(tool_use|[_-]call)$")
+_RESULT_TYPE = re.compile(r"(tool[_-]result|_call_output|_call_response)$")
+_MEDIA = re.compile(
+    r"(input_|output_)?(image|audio|video|file|document|inline)(_?(url|data|file))?"
+)
+# Gemini and Bedrock name a part by its key, where the others give it a type.
+_CALL_KEYS = ("functionCall", "function_call", "toolUse", "executableCode", "executable_code")
+_RESULT_KEYS = (
+    "functionResponse",
+    "function_response",
+    "toolResult",
+    "codeExecutionResult",
+    "code_execution_result",
+)
+_PAYLOAD_KEYS = ("tool_result", "content", "output", "response", "result")
+_BOOKKEEPING = ("type", "id", "tool_use_id", "tool_call_id", "call_id", "cache_control")
+
+
+def parts_of(content: Any) -> Iterator[tuple[Kind, str]]:
+    """Yield the kind and text of each part. One that we do not know is kept, as JSON."""
+    if isinstance(content, dict) and isinstance(content.get("parts"), list):
+        content = content["parts"]
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, dict):
+            # Parquet gives every part the keys of all the others, as nulls.
+            yield _part({key: value for key, value in part.items() if value is not None})
+        elif part is not None:
+            yield "text", str(part)
+
+
+def is_tool_or_thinking(part: dict[str, Any]) -> bool:
+    """Return whether its type is that of a tool call, a tool's result or thinking."""
+    name = str(part.get("type"))
+    return bool(name in _THINKING or _CALL_TYPE.search(name) or _RESULT_TYPE.search(name))
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def result_text(result: Any) -> str:
+    """Return what a tool answered, as text."""
+    if isinstance(result, str):
+        return result
+    if isinstance(result, list) and all(isinstance(p, dict) and "type" in p for p in result):
+        return "\n".join(text for _, text in parts_of(result) if text)
+    return as_json(result)
+
+
+def _part(part: dict[str, Any]) -> tuple[Kind, str]:
+    name = str(part.get("type", ""))
+    if name in _THINKING or part.get("thought") is True or "reasoningContent" in part:
+        return "thinking", ""
+    if isinstance(part.get("text"), str):
+        return "text", part["text"]
+    if call := next((part[key] for key in _CALL_KEYS if key in part), None):
+        return "call", as_json([call])
+    if _CALL_TYPE.search(name):
+        return "call", as_json([part])
+    result = next((part[key] for key in _RESULT_KEYS if key in part), None)
+    if result or _RESULT_TYPE.search(name):
+        return "result", _result(result or part)
+    return "text", _words(part, name)
+
+
+def _result(part: Any) -> str:
+    if not isinstance(part, dict):
+        return result_text(part)
+    key = next((key for key in _PAYLOAD_KEYS if part.get(key) is not None), None)
+    rest = {key: value for key, value in part.items() if key not in _BOOKKEEPING}
+    text = result_text(part[key]) if key else as_json(rest) if rest else ""
+    return f"Error: {text}" if part.get("is_error") else text
+
+
+def _words(part: dict[str, Any], name: str) -> str:
+    text, source = part.get("text"), part.get("source")
+    if isinstance(text, dict) and "value" in text:
+        return result_text(text["value"])
+    if isinstance(source, dict) and source.get("type") in ("text", "content"):
+        return result_text(source.get("data", source.get("content")))
+    if name in ("text", "refusal") and part.keys() <= {"type", "content", "refusal"}:
+        return result_text(part.get("content", part.get("refusal", "")))
+    if _is_media(part, name):
+        return str(part.get("transcript") or f"[{name or 'attachment'}]")
+    return as_json(part) if part else ""
+
+
+def _is_media(part: dict[str, Any], name: str) -> bool:
+    """Return whether it is a picture, a sound or a file, which holds no text for a judge."""
+    if name:
+        return bool(_MEDIA.fullmatch(name)) and "content" not in part
+    return len(part) == 1 and bool(_MEDIA.fullmatch(next(iter(part)).lower()))

@@ -1,0 +1,1 @@
+"""The files of other evaluation tools, as rows with names that we know. A module for each."""

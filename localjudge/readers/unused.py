@@ -1,0 +1,84 @@
+"""Point out the columns that no judge will see, but that look as if one should."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from localjudge.readers.names import (
+    field_of,
+    is_named_like_a_reference,
+    is_named_like_a_response,
+    key_of,
+    stem_of,
+    without_prefix,
+)
+from localjudge.readers.paths import Joined, columns_in
+from localjudge.readers.sample import Sample
+
+_WRITERS = {"assistant", "bot", "chatbot", "ai", "llm", "gpt", "chatgpt", "claude", "gemini"}
+_WRITERS |= {"llama", "mistral", "qwen", "candidate", "actual", "hypothesis"}
+_RESULTS = {"result", "pred", "predicted", "generated", "gen"}
+_PASSAGES = {"context", "passage", "document", "doc", "chunk", "snippet", "knowledge", "evidence"}
+_PASSAGES |= {"retrieved", "article"}
+_SYSTEM = ("system", "systemprompt", "systemmessage", "systeminstruction", "sysprompt")
+
+
+def notices_about(
+    columns: Iterable[str], sample: Sample, mapping: Mapping[str, str], overrides: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    """Yield a notice for each kind of unused column, after the kind's name."""
+    used = {c for path in mapping.values() for c in columns_in(path)}
+    used |= {path.split(".")[0] for path in used}
+    kinds: dict[str, list[str]] = {}
+    for name in columns:
+        if name not in used and (kind := _kind_of(name, sample)):
+            kinds.setdefault(kind, []).append(name)
+
+    for kind, names in kinds.items():
+        unused = f"{sample.quote(names[0])} is not used, but"
+        unused = unused[0].upper() + unused[1:]
+        instruction = columns_in(mapping["instruction"])
+        if kind in ("a system prompt", "earlier turns", "part of the instruction"):
+            before = kind != "part of the instruction" or key_of(names[0]) == "instruction"
+            joined = [names[0], *instruction] if before else [*instruction, names[0]]
+            option = sample.options("instruction", [Joined("+".join(joined))])
+            yield kind, f"{unused} looks like {kind}. To show it to the judge, add {option}"
+        elif kind == "response" and kind not in overrides:
+            graded, option = sample.quote(mapping[kind]), sample.options(kind, names)
+            yield kind, f"{unused} could be the response. To grade it, not {graded}, add {option}"
+        elif kind not in overrides and kind not in mapping:
+            what = "passages" if kind == "context" else "a reference"
+            yield kind, f"{unused} looks like {what}. To use it, add {sample.options(kind, names)}"
+
+
+def _kind_of(column: str, sample: Sample) -> str | None:
+    if column.startswith("outputs.") and column.count(".") > 1:  # written by an evaluator
+        return None
+    name = without_prefix(column)
+    words, key = stem_of(name), key_of(name)
+    last = words[-1] if words else ""
+    if key == "answer" or last == "solution" or is_named_like_a_reference(name):
+        return None if sample.holds_outcomes(column) else "reference"
+    if last in _RESULTS and len(words) == 1:
+        is_nested = sample.any_value(column, lambda value: isinstance(value, dict))
+        return None if is_nested or sample.holds_outcomes(column) else "response"
+    if last in _PASSAGES or field_of(name) == "context":
+        return "context" if sample.any_value(column, _is_wordy) else None
+    if key in ("label", "expectedoutcome"):
+        kind = "reference"
+    elif key in _SYSTEM:
+        kind = "a system prompt"
+    elif last == "history":
+        kind = "earlier turns"
+    elif key in ("instruction", "input") and not column.startswith("outputs."):
+        return "part of the instruction" if sample.holds_text(column) else None
+    elif last in _WRITERS | _RESULTS or not _WRITERS.isdisjoint(words[:1]):
+        kind = "response"
+    else:
+        return "response" if is_named_like_a_response(name) and sample.has_values(column) else None
+    return kind if sample.holds_text(column) and sample.any_value(column, _is_wordy) else None
+
+
+def _is_wordy(value: object) -> bool:
+    """Return whether it is more than a name or a code. Chinese has no spaces to show that."""
+    if isinstance(value, str):
+        return " " in value.strip() or not value.isascii()
+    return isinstance(value, list) and any(isinstance(v, dict) or _is_wordy(v) for v in value)
