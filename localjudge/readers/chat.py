@@ -33,7 +33,10 @@ def messages_in(cell: Any) -> Any:
         pairs = zip(parts[1::2], parts[2::2], strict=True)
         return [{"role": role, "content": text} for role, text in pairs]
     parsed = structure_in(cell)
-    return parsed if is_conversation(parsed) else cell
+    # A model may have been asked for JSON, so a mere "type" does not make text a conversation.
+    items = map(_unwrapped, _items(parsed))
+    has_speaker = any(i.get("role") or "from" in i or i.get("type") == "human" for i in items)
+    return parsed if has_speaker else cell
 
 
 def is_conversation(value: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from localjudge.errors import InputError
 from localjudge.readers.chat import is_conversation
 from localjudge.readers.grid import grid_rows
+from localjudge.readers.names import field_of
 from localjudge.readers.paths import follow
 from localjudge.readers.privacy import HIDDEN, quote_keys
 from localjudge.readers.rows import Notify, Recogniser, Row, distinct_names
@@ -125,7 +126,8 @@ def _is_chat(value: Any) -> bool:
     first = value[0] if isinstance(value, list) and value else None
     if not isinstance(first, dict):
         return False
-    return "role" in first or "from" in first or is_conversation(value)
+    is_record = any(field_of(key) in ("instruction", "response") for key in first)
+    return "role" in first or "from" in first or (not is_record and is_conversation(value))
 
 
 def _has_chat(row: dict[str, Any]) -> bool:
@@ -146,6 +148,8 @@ def _inner_table(document: dict[str, Any], recognise: Recogniser) -> list[Any] |
     tables: dict[str, list[Any]] = {
         name: value for name, value in document.items() if _is_table(value)
     }
+    if is_conversation(document):  # an API's reply
+        tables.pop("choices", None)
     if "results" in tables:
         return tables["results"]
     if len(tables) > 1 or _has_chat(document):  # a chat's list of tools is not the rows

@@ -24,9 +24,9 @@ from localjudge.system.escaping import list_names
 MAPPABLE = tuple(field for field in FIELDS if field != "metadata")
 
 # Beside one of these, `answer` is the right answer, not the one to grade.
-_GENERATED = ("predictedanswer", "raganswer", "ragresponse", "generatedanswer")
+_GENERATED = ("predictedanswer", "raganswer", "ragresponse")
 # So too beside these, but they may as well hold a score or a verdict: their values decide.
-_MAYBE_GENERATED = ("result", "pred", "prediction", "generatedtext")
+_MAYBE_GENERATED = ("result", "pred", "prediction", "generatedtext", "generatedanswer")
 
 
 def parse_overrides(pairs: Sequence[str]) -> dict[str, str]:
@@ -100,27 +100,36 @@ class _Chooser:
         answers = self._keyed("answer")
         if self._named("reference") or not answers:
             return
-        generated = [key for key in map(self._key, self._columns) if key in _GENERATED]
-        if "response" in self._overrides:
-            generated = [key for key in generated if key != "generatedanswer"]
-        elif len(self._named("response")) == 1 + len(self._keyed("prediction")):
-            # `result` is known to be the model's only in LangChain's own trio of names.
-            rivals = self._maybe_generated(beside=answers[0])
-            if len(rivals) == 1 and (self._key(rivals[0]) != "result" or self._keyed("query")):
-                self._take("response", rivals[0])
-                generated = rivals
-        if generated:
+        if any(self._key(name) in _GENERATED for name in self._columns):
             self._pick("reference", answers)
+        elif "response" not in self._overrides:
+            rivals = self._maybe_generated(beside=answers[0])
+            others = set(self._named("response")) - {answers[0], *rivals}
+            if len(rivals) == 1 and not others and self._is_generated(rivals[0], answers[0]):
+                self._take("response", rivals[0])
+                self._take("reference", answers[0])
 
     def _maybe_generated(self, beside: str | None) -> list[str]:
-        """Return the columns such as `pred` that hold answers, and not verdicts on them."""
+        """Return the columns such as `pred` that may hold answers, and not verdicts on them."""
         sample = self._sample
         is_short = beside is not None and not sample.holds_text(beside)
+        is_long = beside is not None and sample.holds_sentences(beside)
         return [
             name
             for name in self._keyed(*_MAYBE_GENERATED)
-            if not sample.holds_outcomes(name) and (is_short or sample.holds_text(name))
+            if not sample.holds_outcomes(name)
+            and (is_short or sample.holds_text(name))
+            and not (is_long and self._key(name) == "result" and sample.holds_classes(name))
         ]
+
+    def _is_generated(self, name: str, answer: str) -> bool:
+        """Return whether it is surely the model's. `result` is only in LangChain's own trio."""
+        sample = self._sample
+        return self._key(name) != "result" or (
+            bool(self._keyed("query"))
+            and sample.holds_text(name)
+            and (sample.holds_sentences(name) or not sample.holds_sentences(answer))
+        )
 
     def _pick_response(self) -> None:
         named = self._named("response")
@@ -138,13 +147,15 @@ class _Chooser:
 
     def _lone_conversations(self) -> list[str]:
         """Return the conversations that are all there is to grade, whatever their names."""
+        mapped = columns_in(self._chosen.get("instruction", ""))[-1:]
         chats = [
             name
-            for name in self._free
+            for name in (*self._free, *mapped)
             if self._sample.any_value(name, lambda v: chat.is_conversation(chat.messages_in(v)))
             and not is_named_like_a_reference(name)
         ]
-        if "instruction" in self._chosen or set(self._named("instruction")) - set(chats):
+        asked = mapped if "instruction" in self._chosen else self._named("instruction")
+        if set(asked) - set(chats):
             return [name for name in chats if self._key(name) == "turn"]
         # Under a name such as `prompt`, one that nobody answered is a file of questions.
         return [

@@ -63,6 +63,14 @@ class Sample:
 
         return any(map(is_text, self.values(path)))
 
+    def holds_sentences(self, path: str) -> bool:
+        return any(map(_is_wordy, self.values(path)))
+
+    def holds_classes(self, path: str) -> bool:
+        """Return whether the values are a few single words, over and over."""
+        values = list(map(str, self.values(path)))
+        return not self.holds_sentences(path) and len(set(values)) <= min(5, len(values) // 2)
+
     def may_quote(self, path: str) -> bool:
         return all(
             name in self.quotable
@@ -81,3 +89,10 @@ class Sample:
         shown = dict.fromkeys(path if self.may_quote(path) else "COLUMN" for path in paths)
         choices = list(shown)[:10] or ["COLUMN"]
         return " or ".join(f"--map {shlex.quote(f'{field}={path}')}" for path in choices)
+
+
+def _is_wordy(value: object) -> bool:
+    """Return whether it is more than a name or a code. Chinese has no spaces to show that."""
+    if isinstance(value, str):
+        return " " in value.strip() or not value.isascii()
+    return isinstance(value, list) and any(isinstance(v, dict) or _is_wordy(v) for v in value)

@@ -27,9 +27,14 @@ def notices_about(
     """Yield a notice for each kind of unused column, after the kind's name."""
     used = {c for path in mapping.values() for c in columns_in(path)}
     used |= {path.split(".")[0] for path in used}
+    may_be_gold = key_of(mapping["response"]) == "answer" and "reference" not in mapping
     kinds: dict[str, list[str]] = {}
     for name in columns:
-        if name not in used and (kind := _kind_of(name, sample)):
+        if name in used:
+            continue
+        # If every call failed, the model's column is blank, and `answer` may be the right one.
+        is_blank_rival = may_be_gold and _is_for_a_model(name) and not sample.has_values(name)
+        if kind := "response" if is_blank_rival else _kind_of(name, sample):
             kinds.setdefault(kind, []).append(name)
 
     for kind, names in kinds.items():
@@ -49,6 +54,11 @@ def notices_about(
             yield kind, f"{unused} looks like {what}. To use it, add {sample.options(kind, names)}"
 
 
+def _is_for_a_model(name: str) -> bool:
+    is_like_one = is_named_like_a_response(name) or not _RESULTS.isdisjoint(stem_of(name)[-1:])
+    return is_like_one and not is_named_like_a_reference(name)
+
+
 def _kind_of(column: str, sample: Sample) -> str | None:
     if column.startswith("outputs.") and column.count(".") > 1:  # written by an evaluator
         return None
@@ -61,7 +71,7 @@ def _kind_of(column: str, sample: Sample) -> str | None:
         is_nested = sample.any_value(column, lambda value: isinstance(value, dict))
         return None if is_nested or sample.holds_outcomes(column) else "response"
     if last in _PASSAGES or field_of(name) == "context":
-        return "context" if sample.any_value(column, _is_wordy) else None
+        return "context" if sample.holds_sentences(column) else None
     if key in ("label", "expectedoutcome"):
         kind = "reference"
     elif key in _SYSTEM:
@@ -74,11 +84,4 @@ def _kind_of(column: str, sample: Sample) -> str | None:
         kind = "response"
     else:
         return "response" if is_named_like_a_response(name) and sample.has_values(column) else None
-    return kind if sample.holds_text(column) and sample.any_value(column, _is_wordy) else None
-
-
-def _is_wordy(value: object) -> bool:
-    """Return whether it is more than a name or a code. Chinese has no spaces to show that."""
-    if isinstance(value, str):
-        return " " in value.strip() or not value.isascii()
-    return isinstance(value, list) and any(isinstance(v, dict) or _is_wordy(v) for v in value)
+    return kind if sample.holds_text(column) and sample.holds_sentences(column) else None

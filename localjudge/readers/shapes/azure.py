@@ -15,5 +15,6 @@ def mark_failure(row: dict[str, Any]) -> dict[str, Any]:
             and field_of(without_prefix(name)) == "response"
             and (value in (None, "(Failed)") or (isinstance(value, float) and math.isnan(value)))
         ):
-            return row | {name: None, UPSTREAM_ERROR: "the target failed"}
+            is_azures = any(other.startswith("inputs.") for other in row)
+            return row | {name: None, UPSTREAM_ERROR: "the target failed"} if is_azures else row
     return row
