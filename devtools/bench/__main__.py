@@ -10,6 +10,7 @@ import platformdirs
 from devtools import ggufs
 from devtools.bench.drift import report_drift
 from devtools.bench.measure import measure
+from devtools.bench.messages import report_messages
 from devtools.bench.million import report_million
 from devtools.bench.sure import report_sure
 from localjudge import models
@@ -28,7 +29,9 @@ ONLY = {"prompt": ("stock", "localjudge"), "scale": ("localjudge",)}
 
 @click.command()
 @click.argument(
-    "parts", nargs=-1, type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "million", "sure"])
+    "parts",
+    nargs=-1,
+    type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "messages", "million", "sure"]),
 )
 @click.option("--layers", default=4, show_default=True, help="Of the twin; Mistral-7B has 32.")
 @click.option("--llama-server", type=click.Path(exists=True), help="One built for this CPU.")
@@ -50,6 +53,9 @@ def main(
     for part in parts or ("rag", "long", "one", "prompt"):
         if part == "drift":
             report_drift(threads)
+            continue
+        if part == "messages":
+            report_messages()
             continue
         if part == "million":
             report_million()

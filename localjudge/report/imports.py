@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from localjudge.conversations.messages import title_of
+from localjudge.readers.join import JoinCounts
 from localjudge.report.json_form import IF_PRESENT, INLINE
 from localjudge.store.importing import ImportCounts
 from localjudge.system.escaping import one_line
@@ -19,6 +20,9 @@ class ImportResult:
     empty_responses: int
     skipped: list[str]
     notices: list[str]
+    remembered: list[str] | None = field(default=None, metadata=IF_PRESENT)
+    """The options that came from the dataset's last import, as they would be typed."""
+    join: JoinCounts | None = field(default=None, metadata=IF_PRESENT)
     preview: list[dict[str, Any]] | None = field(default=None, metadata=IF_PRESENT)
     """In a dry run, the first records."""
 
@@ -31,6 +35,11 @@ def format_import(result: ImportResult) -> str:
     lines = [f"{counts.dataset}: {count_of(counts.records, 'record')} ({changes})"]
     columns = result.mapping | {"metadata": ", ".join(result.metadata)}
     lines += [f"  {name:<11} <- {column}" for name, column in columns.items() if column]
+    if join := result.join:
+        lines.append(
+            f"  joined to {join.file} by {join.by}: {join.matched:,} matched, "
+            f"{join.unanswered.count:,} unanswered, {join.unmatched.count:,} with no question"
+        )
     for record in result.preview or ():
         shown = {
             name: json.dumps(value, ensure_ascii=False)

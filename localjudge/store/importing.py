@@ -15,6 +15,8 @@ from localjudge.store.datasets import Dataset, all_datasets, count_records
 from localjudge.store.keyed_hashes import Tombstones
 from localjudge.store.messages import save_history
 
+_NEARLY_ALL = 0.8
+
 
 @dataclass
 class ImportCounts:
@@ -52,6 +54,24 @@ def import_records(
         for place, record in records:
             merge.take(place, record if isinstance(record, Arrival) else Arrival(record))
         return merge.finish()
+
+
+def changed_only_ids(store: Store, counts: ImportCounts) -> bool:
+    """Return whether the import replaced nearly every record with its text under another id."""
+    before = counts.records - counts.added + counts.removed
+    if not (counts.added and counts.removed and counts.removed >= _NEARLY_ALL * before):
+        return False
+    # A sample, to keep the lookup small. What is superseded has merely had its metadata changed.
+    found = store.value(
+        """with gone as (select text_hash, superseded_in from records
+            where dataset_id = :dataset and removed_in = :revision limit 1000)
+        select avg(superseded_in is null and text_hash in (
+            select text_hash from records where dataset_id = :dataset and added_in = :revision
+            and text_hash in (select text_hash from gone)))
+        from gone""",
+        {"dataset": all_datasets(store)[counts.dataset].id, "revision": counts.revision},
+    )
+    return bool(found >= _NEARLY_ALL)
 
 
 def _claim_name(store: Store, name: str, source: dict[str, str], named: bool) -> Dataset:

@@ -100,7 +100,7 @@ def grade(options: GradeOptions, on_stop: Callable[[Summary], None] = lambda _: 
         grader.require_rubric([c.rubric for c in choices], pairwise=options.plan.pairwise)
         if needs_model(choices):
             if file and options.judge.model_to_pull:
-                check_file(db, file, options.source)  # before a long download
+                check_file(store, file, options.source)  # before a long download
             grader.find_model()
         with store.transaction():  # a wrong option leaves the import undone
             job = prepare(store, options, choices, grader)
