@@ -11,6 +11,7 @@ from localjudge import InputError
 from localjudge.readers import limits
 from localjudge.readers.chat import turns_of
 from localjudge.records import UPSTREAM_ERROR, failed_upstream
+from tests.helpers import write_jsonl
 from tests.writers import as_csv, as_jsonl, read
 
 USER, ASSISTANT = {"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}
@@ -99,6 +100,7 @@ def test_every_form_of_a_turn_with_a_tool(form):
     [
         {"role": "assistant", "text": "A"},
         {"role": "bot", "message": "A"},
+        {"role": " Assistant ", "content": "A"},
         {"role": "assistant", "content": [{"type": "text", "text": {"value": "A"}}]},
         {"role": "assistant", "content": [{"type": "refusal", "refusal": "A"}]},
         {"role": "assistant", "content": None, "audio": {"transcript": "A"}},
@@ -154,6 +156,13 @@ def test_deepevals_test_run():
     assert list(map(failed_upstream, records)) == [False, True, False, False]
     assert read(run) == records
     assert read([single]) == records[:1]
+
+
+def test_a_whole_conversation_has_each_turns_passages_once(run):
+    first = ASSISTANT | {"retrievalContext": ["P1"], "toolsCalled": [CALL | {"output": "09:00"}]}
+    turns = [USER, first, USER, ASSISTANT | {"retrievalContext": ["P2"]}]
+    run("import", write_jsonl("chats.jsonl", [{"turns": turns}]), "--turns", "all")
+    assert run("export", "--records").lines[0]["context"] == ["P1", "P2"]
 
 
 def sample(key, epoch=1, **changes):

@@ -195,4 +195,5 @@ def _own_passages(messages: list[Message], turns: Turns) -> list[str] | None:
     """Return the passages that came with the graded turns."""
     replies = [message for message in messages if message.role == "assistant"]
     graded = {"last": replies[-1:], "all": replies, "each": []}[turns]
-    return [passage for reply in graded for passage in reply.context or ()] or None
+    passages = (passage for reply in graded for passage in reply.context or ())
+    return list(dict.fromkeys(passages)) or None

@@ -138,7 +138,8 @@ def _role_of(turn: dict[str, Any]) -> str:
         name = turn["type"]
     if not name and turn.keys() == {"parts"}:  # Gemini's default
         name = "user"
-    return _ROLES.get(str(name).lower(), str(name).lower()) if name else ""
+    role = str(name or "").strip().lower()
+    return _ROLES.get(role, role)
 
 
 def _ends_with_reply(messages: list[Message]) -> bool:
