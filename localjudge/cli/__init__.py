@@ -23,6 +23,7 @@ from localjudge.cli import (
     models,
     results,
     rubrics,
+    suites,
     upkeep,
 )
 from localjudge.cli.invocation import Invocation
@@ -51,6 +52,8 @@ def localjudge() -> None:
 for command in (
     importing.import_command,
     grading.grade_command,
+    suites.run_command,
+    suites.init_command,
     results.report_command,
     results.show_command,
     results.export_command,
@@ -88,7 +91,7 @@ def run(arguments: Sequence[str]) -> int:
     logger.setLevel(logging.WARNING)
     code = _guarded(invocation, lambda: _invoke(arguments, invocation))
     invocation.json = False  # the one object has been printed
-    write = partial(invocation.status_files.write, code, invocation.summary, invocation.error)
+    write = partial(invocation.status_files.write, code, invocation.result, invocation.error)
     return _guarded(invocation, write) or code
 
 
@@ -116,7 +119,7 @@ def _guarded(invocation: Invocation, work: Callable[[], None]) -> int:
             click.echo(printable(message if code > 128 else f"Error: {message}"), err=True)
         invocation.error = message
         if invocation.json:
-            so_far = as_json(invocation.summary) or {}
+            so_far = as_json(invocation.result) or {}
             click.echo(json.dumps(so_far | {"error": message, "exit_code": code}))
         return code
     return 0

@@ -1,6 +1,6 @@
 """`compare`."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import click
@@ -65,9 +65,9 @@ def compare_command(more: tuple[str, ...], fail_if_worse: bool, **settings: Any)
             "Without --pairwise or --until-sure, compare uses stored grades, and takes no judge."
         )
     if more:
-        board = compare_many(chosen, more)
+        board = replace(compare_many(chosen, more), fail_if_worse=fail_if_worse)
         emit(board, format_scoreboard(board))
-        finish(board.exit_code(fail_if_worse=fail_if_worse))
+        finish(board.exit_code())
     comparison = compare_until_sure(chosen) if chosen.plan.until_sure else compare_stored(chosen)
     emit(comparison, format_comparison(comparison))
     finish(comparison.exit_code(fail_if_worse=fail_if_worse))

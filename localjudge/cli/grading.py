@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -21,6 +22,7 @@ from localjudge.cli.judging import criterion_option, judge_options, rubric_optio
 from localjudge.cli.nightly import nightly_options
 from localjudge.judge.options import JudgeOptions
 from localjudge.report.forecast import format_forecast
+from localjudge.report.summary import Summary
 from localjudge.report.tables import format_summary
 from localjudge.report.terminal import format_feedback, paragraphs
 from localjudge.store.runs import RunPlan
@@ -49,25 +51,37 @@ def grade_command(dry_run: bool, quiet: bool, **settings: Any) -> None:
     """
     if quiet:
         logger.setLevel(logging.ERROR)
-    chosen = GradeOptions(
-        source=take(ImportOptions, settings),
-        judge=take(JudgeOptions, settings),
-        plan=take(RunPlan, settings),
-        gates=take(GateOptions, settings),
-        **settings,
-    )
+    chosen = grade_options(settings)
     if dry_run:
         result = forecast(chosen)
         emit(result, format_forecast(result))
         return
     call = invocation()
     call.status_files.write(None)
-    summary = call.summary = grade(chosen, on_stop=lambda so_far: setattr(call, "summary", so_far))
-    if summary.exit_code or call.json or not quiet:
-        # Feedback may quote a record, so it is for a person who asked, or who is watching.
-        shown = summary.tried if summary.by_id or sys.stdout.isatty() else []
-        emit(summary, paragraphs(*map(format_feedback, shown), format_summary(summary)))
-    else:
+    summary = call.result = grade(chosen, on_stop=lambda so_far: setattr(call, "result", so_far))
+    # Feedback may quote a record, so it is for a person who asked, or who is watching.
+    shown = summary.tried if summary.by_id or sys.stdout.isatty() else []
+    text = paragraphs(*map(format_feedback, shown), format_summary(summary))
+    print_outcome(summary, text, [summary], quiet=quiet and not summary.exit_code)
+    finish(summary.exit_code)
+
+
+def grade_options(settings: dict[str, Any]) -> GradeOptions:
+    """Group the values of `grade`'s options."""
+    return GradeOptions(
+        source=take(ImportOptions, settings),
+        judge=take(JudgeOptions, settings),
+        plan=take(RunPlan, settings),
+        gates=take(GateOptions, settings),
+        **settings,
+    )
+
+
+def print_outcome(result: object, text: str, summaries: Sequence[Summary], *, quiet: bool) -> None:
+    """Print a run's result or, if it is to be quiet, only its warnings."""
+    if invocation().json or not quiet:
+        emit(result, text)
+        return
+    for summary in summaries:
         for warning in summary.warnings:
             logger.error(warning)
-    finish(summary.exit_code)

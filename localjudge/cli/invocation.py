@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Self
 
+from localjudge.report.scoreboard import Scoreboard
 from localjudge.report.status import StatusFiles
 from localjudge.report.summary import Summary
 
@@ -14,7 +15,7 @@ class Invocation:
     debug: bool = False
     json: bool = False
     status_files: StatusFiles = field(default_factory=StatusFiles)
-    summary: Summary | None = None
+    result: Summary | Scoreboard | None = None
     error: str | None = None
 
     @classmethod
@@ -26,7 +27,9 @@ class Invocation:
             for part in (word.split("=", 1) if word[:2] == "--" else [word])
         ]
         # A line that only asks a question must leave the last real run's outcome alone.
-        is_run = words[:1] == ["grade"] and not {"--dry-run", "--help", "-h"} & set(words)
+        is_run = words[:1] in (["grade"], ["run"]) and not {"--dry-run", "--help", "-h"} & set(
+            words
+        )
         after = dict(pairwise(words)) if is_run else {}
         return cls(
             debug="--debug" in words,

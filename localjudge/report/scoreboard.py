@@ -32,15 +32,18 @@ class Scoreboard:
     rubrics: list[str]
     systems: dict[str, System]
     notices: list[str]
+    fail_if_worse: bool = field(default=False, metadata=HIDDEN)
 
     @property
     def summaries(self) -> list[Summary]:
         return [system.summary for system in self.systems.values() if system.summary]
 
-    def exit_code(self, *, fail_if_worse: bool, graded: bool = False) -> int:
+    def exit_code(self, *, graded: bool = False) -> int:
         """Return the gravest code of any comparison and, if this command `graded`, of any run."""
         comparisons = filter(None, (system.comparison for system in self.systems.values()))
-        codes = {comparison.exit_code(fail_if_worse=fail_if_worse) for comparison in comparisons}
+        codes = {
+            comparison.exit_code(fail_if_worse=self.fail_if_worse) for comparison in comparisons
+        }
         codes |= {summary.exit_code for summary in self.summaries if graded}
         return next((code for code in (EXIT_GATE_FAILED, EXIT_INCOMPLETE) if code in codes), 0)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from localjudge.report.json_form import IF_PRESENT, INLINE, as_json
+from localjudge.report.scoreboard import Scoreboard
 from localjudge.report.summary import Summary
 from localjudge.store.database import now
 from localjudge.system.files import output_file
@@ -26,7 +27,7 @@ class Status:
     status: str
     exit_code: int | None
     written_at: str
-    summary: Summary | None = field(metadata=INLINE)
+    result: Summary | Scoreboard | None = field(metadata=INLINE)
     error: str | None = field(metadata=IF_PRESENT)
 
 
@@ -36,14 +37,17 @@ class StatusFiles:
     junit: str | None = None
 
     def write(
-        self, exit_code: int | None, summary: Summary | None = None, error: str | None = None
+        self,
+        exit_code: int | None,
+        result: Summary | Scoreboard | None = None,
+        error: str | None = None,
     ) -> None:
         """Replace both files. No exit code means still running, which a killed run leaves."""
         status = Status(
             status=_WORDS.get(exit_code, "error"),
             exit_code=exit_code,
             written_at=now(),
-            summary=summary,
+            result=result,
             error=error,
         )
         texts = {}
@@ -53,7 +57,7 @@ class StatusFiles:
             from localjudge.report.junit import junit_xml
 
             unfinished = "The run has not ended." if exit_code is None else None
-            texts[self.junit] = junit_xml(summary, error or unfinished)
+            texts[self.junit] = junit_xml(result, error or unfinished)
         failures = [failure for name, text in texts.items() if (failure := _write(name, text))]
         if failures:
             raise failures[0]

@@ -133,12 +133,15 @@ class Queue:
         return "(" + " and ".join(f"not exists (select 1 from {rows})" for rows in settled) + ")"
 
     def _draw_subset(self, rubric_run: RubricRun) -> None:
-        """Skip all but a sample of each batch that no earlier run has drawn from."""
+        """Skip all but a sample of each batch that no earlier run has drawn from.
+
+        The draw goes by id alone, so that two systems' samples can be paired.
+        """
         self._store.execute(
             f"""insert or ignore into skips
             select id, :setup, :run from (
                 select id, row_number() over (
-                    partition by batch order by shuffle_key(content_hash, key, :salt)) as place
+                    partition by batch order by shuffle_key('', key, :salt)) as place
                 from records where {IN_REVISION} and batch > (
                     select coalesce(max(revision), 0) from runs join run_rubrics on run_id = id
                     where dataset_id = :dataset and setup_id = :setup and id < :run

@@ -26,6 +26,7 @@ from localjudge.store.datasets import (
 from localjudge.store.grades import grade_at
 from localjudge.store.lock import hold_store
 from localjudge.store.opening import open_store
+from localjudge.store.queue import Queue
 from localjudge.store.runs import RubricChoice, RubricRun, RunPlan, previous_run, rubric_runs_of
 from localjudge.system.escaping import list_names
 from localjudge.system.progress import count_of, notice
@@ -60,6 +61,10 @@ class GradeOptions:
     plan: RunPlan = field(default_factory=RunPlan)
     gates: GateOptions = field(default_factory=GateOptions)
 
+    def deadline(self) -> float:
+        """Return the reading of time.monotonic at which a run that starts now must stop."""
+        return math.inf if self.max_time is None else time.monotonic() + self.max_time
+
     def file(self) -> Path | None:
         """Return the file to import, or None if the target is a dataset."""
         path = Path(self.target or ".")
@@ -88,23 +93,33 @@ class Job:
 
 def grade(options: GradeOptions, on_stop: Callable[[Summary], None] = lambda _: None) -> Summary:
     """Do the whole job. If it is stopped on the way, `on_stop` is told how far it came."""
-    deadline = math.inf if options.max_time is None else time.monotonic() + options.max_time
-    db, file = options.db, options.file()
+    create = bool(options.file())
     # The lock comes first, so that a second run is turned away even while the store is busy.
     with (
-        hold_store(db),
-        open_store(db, create=bool(file), deadline=deadline) as store,
+        hold_store(options.db),
+        open_store(options.db, create=create, deadline=options.deadline()) as store,
         Grader(options.judge) as grader,
     ):
-        choices = choices_before_import(store, options)
-        grader.require_rubric([c.rubric for c in choices], pairwise=options.plan.pairwise)
-        if needs_model(choices):
-            if file and options.judge.model_to_pull:
-                check_file(store, file, options.source)  # before a long download
-            grader.find_model()
+        choices = get_ready(store, [options], grader)
         with store.transaction():  # a wrong option leaves the import undone
             job = prepare(store, options, choices, grader)
         return _run(store, options, job, grader, on_stop)
+
+
+def get_ready(store: Store, sources: Sequence[GradeOptions], grader: Grader) -> list[RubricChoice]:
+    """Settle on the rubrics and fetch the model, before an import locks the store.
+
+    The sources differ only in what they import. No rubrics means that the records will decide.
+    """
+    first = sources[0]
+    choices = choices_before_import(store, first)
+    grader.require_rubric([choice.rubric for choice in choices], pairwise=first.plan.pairwise)
+    if needs_model(choices):
+        for options in sources if first.judge.model_to_pull else ():
+            if file := options.file():
+                check_file(store, file, options.source)  # before a long download
+        grader.find_model()
+    return choices
 
 
 def choices_before_import(store: Store, options: GradeOptions) -> list[RubricChoice]:
@@ -166,12 +181,27 @@ def _run(
                 saved, batches_at_once = grade_for_gates(store, runner, queue, gates)
             else:
                 runner.grade_all(queue)
-        report = gates.apply(batches_at_once) if options.gates.is_gated else None
+        return replace(
+            conclude_run(store, options, job, queue, gates, batches_at_once), saved=saved
+        )
     except (KeyboardInterrupt, StoreBusyError):
         store.stop_waiting()
         with suppress(StoreBusyError):
             on_stop(summarise(store, job.dataset, rubric_runs))
         raise
+
+
+def conclude_run(
+    store: Store,
+    options: GradeOptions,
+    job: Job,
+    queue: Queue,
+    gates: Gates,
+    batches_at_once: int = 0,
+) -> Summary:
+    """Apply the gates to a run that has ended, and return its summary."""
+    rubric_runs = queue.rubric_runs
+    report = gates.apply(batches_at_once) if options.gates.is_gated else None
     summary = summarise(store, job.dataset, rubric_runs, by=options.by)
     last = previous_run(store, rubric_runs[0], gated=options.gates.is_gated)
     lost = count_left_ungraded(store, rubric_runs, since=last.revision if last else 0)
@@ -184,7 +214,6 @@ def _run(
     return replace(
         summary,
         gates=report,
-        saved=saved,
         left_ungraded=sum(lost.values()) or None,
         notices=[*summary.notices, *job.notices, *warnings],
         warnings=warnings,
