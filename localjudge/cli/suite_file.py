@@ -19,7 +19,8 @@ _OPTIONS = {
     for option in grade_command.params
     if isinstance(option, click.Option)
     for flag in option.opts
-    if flag.startswith("--") and flag not in ("--json", "--debug", "--dataset", "--dry-run", "--forget-mapping")
+    if flag.startswith("--")
+    and flag not in ("--json", "--debug", "--dataset", "--dry-run", "--forget-mapping")
 }
 _PLURALS = {"rubrics": "rubric", "criteria": "criterion", "ids": "id"}
 _OWN_KEYS = ("systems", "html", "fail_if_worse")
