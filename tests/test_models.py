@@ -9,6 +9,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,18 +43,31 @@ COMMIT = "c" * 40
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        self.answer(self.server.status, len(self.server.content))
+        if not self.is_busy():
+            self.answer(self.server.status, len(self.server.content))
 
     def do_GET(self):
         hub = self.server
         assert self.path == f"/{hub.repo}/resolve/{COMMIT}/{hub.file}"
         offset = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        if self.is_busy():
+            return
         hub.offsets.append(offset)
         offset *= hub.ranges
         self.answer(206 if offset else 200, len(hub.content) - offset)
         self.wfile.write(hub.content[offset:][: hub.send_at_most])
         self.wfile.flush()
         hub.may_hang_up.wait(60)
+
+    def is_busy(self):
+        """Give the next of the server's `troubles`: a status, with a Retry-After, or None."""
+        trouble = self.server.troubles.pop(0) if self.server.troubles else None
+        if trouble:
+            self.send_response(trouble[0])
+            self.send_header("Retry-After", trouble[1])
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+        return trouble
 
     def answer(self, status, length):
         self.send_response(status)
@@ -89,7 +103,7 @@ def hub(four, open_lock, tmp_path, monkeypatch):
     server.content = four.read_bytes()
     server.sha256 = hashlib.sha256(server.content).hexdigest()
     server.status, server.send_at_most, server.ranges, server.offsets = 200, None, True, []
-    server.repo, server.file = REPO, FILE
+    server.repo, server.file, server.troubles = REPO, FILE, []
     server.may_hang_up = threading.Event()
     server.may_hang_up.set()
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -137,6 +151,71 @@ def test_a_dropped_connection_is_picked_up(hub):
     hub.send_at_most = 200_000
     assert finish("models", "pull").returncode == 0
     assert (hub.offsets[:3], installed()) == ([0, 200_000, 400_000], hub.content)
+
+
+@pytest.fixture
+def pauses(hub, monkeypatch):
+    """Pull in this process, from the stand-in hub, and note each pause in place of taking it."""
+    from localjudge.models import hub as client
+
+    def url(repo, name, revision):
+        return f"{os.environ['HF_ENDPOINT']}/{repo}/resolve/{revision or 'main'}/{name}"
+
+    taken = []
+    monkeypatch.setattr(client, "hf_hub_url", url)
+    monkeypatch.setattr(client, "time", SimpleNamespace(sleep=taken.append))
+    return taken
+
+
+def test_a_busy_hub_is_waited_for_as_long_as_it_asks(hub, pauses, run):
+    hub.send_at_most = len(hub.content) // 2 + 1
+    hub.troubles = [(503, ""), None, (429, "40"), (500, ""), None, (502, "")]
+    assert "Trying again in 40 s: the hub answered 429" in run("models", "pull").err
+    assert (pauses, installed()) == ([1, 40, 2, 1], hub.content)
+
+
+def test_a_download_that_gives_up_says_that_it_resumes(hub, pauses, run):
+    hub.send_at_most, hub.troubles = 1000, [None, None, *[(503, "")] * 16]
+    assert "the same command carries on" in run("models", "pull", code=1).err
+    assert sum(pauses) >= 600
+    hub.send_at_most, hub.troubles = None, [(429, "86400")]
+    assert "asks us to wait 24.0 h" in run("models", "pull", code=1).err
+    run("models", "pull")
+    assert (hub.offsets, installed()) == ([0, 1000], hub.content)
+
+
+def test_a_machine_with_no_network_is_told_within_a_minute(hub, pauses, run, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{helpers.free_port()}")
+    assert "models add prometheus-7b FILE" in run("models", "pull", code=1).err
+    assert 20 < sum(pauses) < 60
+
+
+class Socks(StreamRequestHandler):
+    """A SOCKS5 proxy that leads only to the stand-in hub."""
+
+    def handle(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        self.rfile.read(10)
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        self.server.used += 1
+        Hub(self.request, self.client_address, self.server.hub)
+
+
+def test_a_socks_proxy_is_used_and_an_unknown_kind_is_named(hub, pauses, run, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ALL_PROXY", "socks4://user:secret@127.0.0.1:1")
+    error = run("models", "pull", code=1).err
+    assert "socks5://" in error
+    assert "secret" not in error
+    with ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
+        proxy.hub, proxy.used = hub, 0
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        run("models", "pull")
+        proxy.shutdown()
+    assert (proxy.used, installed()) == (2, hub.content)
 
 
 def test_a_wrong_hash_is_discarded(hub):

@@ -1,33 +1,42 @@
-"""Fetch one file from the Hugging Face hub. Imported only when a model has to be pulled."""
+"""Fetch one file from the Hugging Face hub. Imported only when a model has to be pulled.
+
+huggingface_hub gives the address, the token and its cache. The requests are our own, because its
+versions use three different HTTP libraries, and none resumes a download in a new process.
+"""
 
 import os
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 # Read when huggingface_hub is imported, so it has to come first.
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import httpx2
-from huggingface_hub import (
-    constants,
-    get_hf_file_metadata,
-    get_session,
-    hf_hub_url,
-    try_to_load_from_cache,
-)
+from huggingface_hub import constants, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from localjudge.errors import LocalJudgeError
-from localjudge.system.progress import Progress
+from localjudge.system.http import BUSY, LONGEST_PAUSE, open_client, seconds_to_wait
+from localjudge.system.progress import Progress, format_duration, notice
+
+Result = TypeVar("Result")
 
 _SHA256 = re.compile("[0-9a-f]{64}")
-_FRUITLESS_TRIES = 3
+_PAUSES = (1, 2, 4, 8, 16, 30, *[60] * 9)  # ten minutes, such as a train's tunnel
+_PAUSES_IF_NEVER_REACHED = 5  # half a minute: this machine may have no network at all
+_MOST_REDIRECTS = 5
 
 
 class HubError(LocalJudgeError):
-    """The hub refused, or could not be reached."""
+    """The hub refused."""
+
+
+class InterruptedDownloadError(HubError):
+    """The hub was busy or out of reach for too long. Another try may work."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +47,15 @@ class Listing:
 
 
 def look_up(repo: str, name: str, revision: str | None) -> Listing:
-    try:
-        found = get_hf_file_metadata(hf_hub_url(repo, name, revision=revision))
-    except (OSError, httpx2.HTTPError) as error:
-        raise _hub_error(error) from error
-    if not (found.commit_hash and found.size and _SHA256.fullmatch(found.etag or "")):
+    """Return the commit, size and hash that the hub has for a file."""
+    with _client() as client:
+        url = hf_hub_url(repo, name, revision=revision)
+        headers = _patiently(lambda: _head(client, url)).headers
+    sha256 = headers.get("X-Linked-ETag", headers.get("ETag", "")).removeprefix("W/").strip('"')
+    size = headers.get("X-Linked-Size", headers.get("Content-Length", ""))
+    if not ("X-Repo-Commit" in headers and size.isdecimal() and _SHA256.fullmatch(sha256)):
         raise HubError(f"the hub gave no sha256 for {name}, so it could not be checked")
-    return Listing(found.commit_hash, found.size, str(found.etag))
+    return Listing(headers["X-Repo-Commit"], int(size), sha256)
 
 
 def cached_copy(repo: str, name: str, revision: str | None) -> tuple[Path, str | None] | None:
@@ -61,46 +72,77 @@ def cached_copy(repo: str, name: str, revision: str | None) -> tuple[Path, str |
 
 
 def download(repo: str, name: str, listing: Listing, partial: Path) -> None:
-    """Download the rest of `partial`. huggingface_hub cannot resume in a new process."""
+    """Download the rest of `partial`."""
     url = hf_hub_url(repo, name, revision=listing.revision)
     partial.touch()
-    fruitless = 0
-    with Progress("Downloading", listing.size, "bytes", partial.stat().st_size) as progress:
-        while (before := partial.stat().st_size) < listing.size:
-            try:
-                _append(url, partial, progress)
-                problem = HubError("the hub sent less than the whole file")
-            except (httpx2.HTTPStatusError, ConnectionError) as error:
-                raise _hub_error(error) from error
-            except httpx2.HTTPError as error:
-                problem = _hub_error(error)
-            fruitless = 0 if partial.stat().st_size > before else fruitless + 1
-            if fruitless == _FRUITLESS_TRIES:
-                raise problem
-            time.sleep(fruitless / 2)
+    with (
+        _client() as client,
+        Progress("Downloading", listing.size, "bytes", partial.stat().st_size) as progress,
+    ):
+        while partial.stat().st_size < listing.size:
+            has_begun = partial.stat().st_size > 0
+            _patiently(lambda: _append(client, url, partial, progress), was_reached=has_begun)
 
 
-def _append(url: str, partial: Path, progress: Progress) -> None:
-    offset = partial.stat().st_size
+def _client() -> httpx2.Client:
+    if constants.HF_HUB_OFFLINE:
+        raise HubError("HF_HUB_OFFLINE forbids it")
     headers = build_hf_headers() | {"Accept-Encoding": "identity"}
-    if offset:
-        headers["Range"] = f"bytes={offset}-"
-    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
-    with get_session().stream(
-        "GET", url, headers=headers, timeout=timeout, follow_redirects=True
-    ) as response:
-        response.raise_for_status()
-        resumed = response.status_code == httpx2.codes.PARTIAL_CONTENT
-        with partial.open("ab" if resumed else "wb") as stream:
-            for chunk in response.iter_bytes():
-                stream.write(chunk)
-                progress.show(stream.tell())
-            stream.flush()
-            os.fsync(stream.fileno())
+    return open_client(headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
 
 
-def _hub_error(error: Exception) -> HubError:
-    response = getattr(error, "response", None)
-    if response is not None:
-        return HubError(f"the hub answered {response.status_code} {response.reason_phrase}")
-    return HubError(f"the hub could not be reached ({str(error) or type(error).__name__})")
+def _patiently(attempt: Callable[[], Result], *, was_reached: bool = False) -> Result:
+    """Return the result of the first attempt that works, pausing for longer after each failure."""
+    failures = 0
+    while True:
+        try:
+            return attempt()
+        except httpx2.HTTPStatusError as error:
+            response, was_reached = error.response, True
+            problem = f"the hub answered {response.status_code} {response.reason_phrase}"
+            if response.status_code not in (500, *BUSY):
+                raise HubError(problem) from error
+            asked_for = seconds_to_wait(response)
+        except httpx2.HTTPError as error:
+            problem = f"the hub could not be reached ({str(error) or type(error).__name__})"
+            asked_for = 0
+        if asked_for > LONGEST_PAUSE:
+            problem += f", and asks us to wait {format_duration(asked_for)}"
+            raise InterruptedDownloadError(problem)
+        if failures >= (len(_PAUSES) if was_reached else _PAUSES_IF_NEVER_REACHED):
+            raise InterruptedDownloadError(problem)
+        pause = max(asked_for, _PAUSES[failures])
+        notice(f"Trying again in {format_duration(pause)}: {problem}.")
+        time.sleep(pause)
+        failures += 1
+
+
+def _head(client: httpx2.Client, url: str) -> httpx2.Response:
+    """Follow a renamed repository, but stop at the hub's own answer, which has the hash."""
+    response = client.head(url)
+    for _ in range(_MOST_REDIRECTS):
+        if "X-Repo-Commit" in response.headers or response.next_request is None:
+            break
+        response = client.send(response.next_request)
+    return response if response.is_redirect else response.raise_for_status()
+
+
+def _append(client: httpx2.Client, url: str, partial: Path, progress: Progress) -> None:
+    """Make one request for the rest of the file. It counts as a failure only if it adds nothing."""
+    offset = partial.stat().st_size
+    headers = {"Range": f"bytes={offset}-"} if offset else {}
+    try:
+        with client.stream("GET", url, headers=headers, follow_redirects=True) as response:
+            response.raise_for_status()
+            resumed = response.status_code == httpx2.codes.PARTIAL_CONTENT
+            with partial.open("ab" if resumed else "wb") as stream:
+                for chunk in response.iter_bytes():
+                    stream.write(chunk)
+                    progress.show(stream.tell())
+                stream.flush()
+                os.fsync(stream.fileno())
+    except httpx2.TransportError:
+        if partial.stat().st_size <= offset:
+            raise
+    if partial.stat().st_size <= offset:
+        raise httpx2.ReadError("it sent less than the whole file")

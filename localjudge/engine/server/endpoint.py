@@ -4,23 +4,20 @@ import os
 import random
 import re
 import threading
-import time
-from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
 from localjudge.errors import InputError, LocalJudgeError
+from localjudge.system.http import BUSY, LONGEST_PAUSE, open_client, seconds_to_wait
 from localjudge.system.network import is_loopback
 
 KEY_VARIABLE = "LOCALJUDGE_API_KEY"
 TIMEOUT_SECONDS = 600
 
 _PAUSES = (0.5, 1, 2, 4, 8, 16, 30, 30, 30)  # long enough for a server to restart
-_LONGEST_PAUSE = 3600
 _API_PATH = re.compile(r"(/v1)?((/chat)?/completions)?$|/api/(generate|chat)$")
-_BUSY = (408, 429, 502, 503, 504)
 _TOO_LONG = re.compile(
     r"context (size|length|window)|must (be <=|have less than) \d+", re.IGNORECASE
 )
@@ -67,7 +64,7 @@ class Endpoint:
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} holds characters that a key cannot have.")
         self._closed = threading.Event()
-        self._client = httpx2.Client(
+        self._client = open_client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
             timeout=httpx2.Timeout(timeout, connect=10),
             # Records go where the user said: no redirects, and no proxy on the way to loopback.
@@ -96,18 +93,18 @@ class Endpoint:
                 if response.status_code == 500 and _CACHE_FULL in response.text:
                     raise CacheFullError
                 server_errors += response.status_code == 500
-                if response.status_code not in _BUSY and not (
+                if response.status_code not in BUSY and not (
                     response.status_code == 500 and server_errors < 3
                 ):
                     return self._result(response)
-                asked_for = _seconds_in(response.headers.get("Retry-After", ""))
+                asked_for = seconds_to_wait(response)
                 problem = f"keeps answering {response.status_code}"
             except httpx2.HTTPError as error:
                 problem = f"cannot be reached ({type(error).__name__})"
             pause = next(pauses, None)
             if (
                 pause is None
-                or asked_for > _LONGEST_PAUSE
+                or asked_for > LONGEST_PAUSE
                 or self._closed.wait(max(asked_for, pause * random.uniform(1, 1.25)))
             ):
                 raise LocalJudgeError(
@@ -132,12 +129,3 @@ class Endpoint:
     def not_compatible(self, sign: str) -> str:
         """Return the message for a server that we cannot speak to."""
         return f"{self.url} is not an OpenAI-compatible server or Ollama: {sign}."
-
-
-def _seconds_in(retry_after: str) -> float:
-    if retry_after.isdecimal():
-        return int(retry_after)
-    try:
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    except ValueError:
-        return 0
