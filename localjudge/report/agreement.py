@@ -1,51 +1,46 @@
 """The judge against people's labels, or against another judge."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from localjudge.errors import InputError
-from localjudge.report.json_form import HIDDEN, INLINE
+from localjudge.report.agreement_verdict import Verdict, verdict_on, verdict_on_wordings
+from localjudge.report.json_form import IF_PRESENT, INLINE
+from localjudge.report.measures import (
+    PAIR_SCALE,
+    Measure,
+    Measures,
+    Ratings,
+    as_score,
+    measure_pairs,
+    measure_scores,
+)
 from localjudge.report.score_sets import match_rubrics
 from localjudge.report.summary import JudgeSummary, judge_notices, summarise_judge
-from localjudge.scale import SHARE, Scale
-from localjudge.stats.means import bounded_mean, mean_difference
-from localjudge.stats.moments import Moments
 from localjudge.stats.votes import consensus
 from localjudge.store.database import Store
+from localjudge.store.grades import grade_at
 from localjudge.store.labels import labels_for
 from localjudge.store.results import GradeRow, grade_rows
-from localjudge.store.runs import RubricRun
-
-_DISAGREEMENTS_LISTED = 5
+from localjudge.store.runs import RubricRun, rubric_runs_of, run_ids
 
 
-@dataclass(frozen=True)
-class Measure:
-    value: float | None
-    ci: list[float] | None
+@dataclass(frozen=True, kw_only=True)
+class Wordings:
+    """Two wordings of a rubric, each against the same labels of the same records."""
 
-
-@dataclass(frozen=True)
-class Ratings:
-    """One record's two scores or, for a pair, two winners."""
-
-    id: str
-    judge: float | str
-    other: float | str
+    runs: tuple[str, str]
+    a: Measures
+    b: Measures
+    kappa_gain: Measure
+    sentence: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class RubricAgreement:
-    n: int
-    pairwise: bool
-    counts: dict[str, int] = field(default_factory=dict, metadata=INLINE)
-    """For pairs: the other side's `ties`."""
-    measures: dict[str, Measure] = field(metadata=INLINE)
-    confusion: list[list[int]]
-    headings: tuple[Sequence[str], Sequence[str]] = field(metadata=HIDDEN)
-    """Of the confusion matrix's rows, which are the judge's answers, and of its columns."""
-    disagreements: list[Ratings]
+    found: Measures = field(metadata=INLINE)
+    verdict: Verdict = field(metadata=INLINE)
+    wordings: Wordings | None = field(default=None, metadata=IF_PRESENT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,41 +56,52 @@ def against_people(
     store: Store, rubric_runs: Sequence[RubricRun], labeller: str | None
 ) -> Agreement:
     """Measure the judge against one labeller, or against the consensus of all."""
-    rubrics = {}
+    rubrics, hints, other = {}, [], labeller or "people"
     for rubric_run in rubric_runs:
-        by_subject = labels_for(store, rubric_run.rubric_id, rubric_run.pairwise)
-        theirs = {
-            subject: consensus(values, rubric_run.pairwise)
-            for subject, labels in by_subject.items()
-            if (values := [label.value for label in labels if labeller in (None, label.labeller)])
-        }
-        if agreement := _measure(store, rubric_run, theirs):
-            rubrics[rubric_run.name] = agreement
+        labels = _consensus(store, rubric_run, labeller)
+        if found := _measure(store, rubric_run, labels, with_probabilities=True):
+            rubrics[rubric_run.name] = RubricAgreement(
+                found=found, verdict=verdict_on(found, other)
+            )
+        elif not labels and (earlier := _labelled_wording(store, rubric_run, labeller)):
+            hints.append(
+                f"'{rubric_run.name}' has labels under its wording in {earlier.label}. If they "
+                f"still hold, run `localjudge label -r {rubric_run.name} --from {earlier.label}`."
+            )
     if not rubrics:
-        raise InputError(
-            "No record has both a grade and a label under the same rubric. "
-            "Run `localjudge grade` and `localjudge label`."
-        )
-    return _agreement(rubric_runs, labeller or "people", rubrics, judge_notices(rubric_runs))
+        advice = " ".join(hints) or "Run `localjudge grade` and `localjudge label`."
+        raise InputError(f"No record has both a grade and a label under the same rubric. {advice}")
+    return _agreement(rubric_runs, other, rubrics, [*judge_notices(rubric_runs), *hints])
 
 
 def against_judge(
-    store: Store, first: Sequence[RubricRun], second: Sequence[RubricRun]
+    store: Store,
+    first: Sequence[RubricRun],
+    second: Sequence[RubricRun],
+    *,
+    reworded: bool = False,
+    labeller: str | None = None,
 ) -> Agreement:
-    """Measure one run's judge against another's, on the texts that both graded."""
-    rubrics = {}
-    for a, b in match_rubrics(first, second):
+    """Measure one run's judge against another's, on the texts that both graded.
+
+    With `reworded`, their rubrics may differ in wording, and each is also set against the labels.
+    """
+    rubrics, notices = {}, judge_notices([*first, *second])
+    for a, b in match_rubrics(first, second, reworded=reworded):
         theirs = {
-            row.subject: "tie" if row.winner == "inconclusive" else _answer(row)
-            for row in grade_rows(store, b)
-            if row.status == "ok"
+            subject: "tie" if row.winner == "inconclusive" else _answer(row)
+            for subject, row in _graded(store, b).items()
         }
-        if a.pairwise == b.pairwise and (agreement := _measure(store, a, theirs)):
+        if a.pairwise == b.pairwise and (found := _measure(store, a, theirs)):
+            agreement = RubricAgreement(found=found, verdict=verdict_on(found, b.label))
+            if reworded:
+                agreement = replace(agreement, wordings=_wordings(store, a, b, labeller))
+            if reworded and a.judge.hash != b.judge.hash:
+                notices.append(f"For '{a.name}' the judges differ too, and not only the wording.")
             rubrics[a.name] = agreement
     if not rubrics:
         raise InputError("The two sides have graded no record in common.")
-    other = f"{second[0].judge.name} ({second[0].label})"
-    return _agreement(first, other, rubrics, judge_notices([*first, *second]))
+    return _agreement(first, f"{second[0].judge.name} ({second[0].label})", rubrics, notices)
 
 
 def _agreement(
@@ -114,70 +120,85 @@ def _agreement(
     )
 
 
+def _wordings(store: Store, a: RubricRun, b: RubricRun, labeller: str | None) -> Wordings | None:
+    """Set both against the labels of either. Where each has one, the second's counts."""
+    from localjudge.stats.agreement import kappa_gain
+
+    graded = _graded(store, a), _graded(store, b)
+    either = _consensus(store, a, labeller) | _consensus(store, b, labeller)
+    labels = {s: either[s] for s in graded[0] if s in either and s in graded[1]}
+    first, second = (_measure(store, run, labels, with_probabilities=True) for run in (a, b))
+    if not (first and second):
+        return None
+    before, after = ([as_score(_answer(rows[s])) for s in labels] for rows in graded)
+    truth = [as_score(label) for label in labels.values()]
+    gain = Measure(*kappa_gain(before, after, truth, PAIR_SCALE if a.pairwise else a.scale))
+    sentence = verdict_on_wordings(gain, a.label, b.label)
+    return Wordings(runs=(a.label, b.label), a=first, b=second, kappa_gain=gain, sentence=sentence)
+
+
+def _labelled_wording(
+    store: Store, rubric_run: RubricRun, labeller: str | None
+) -> RubricRun | None:
+    """Return the latest run in which a rubric of this name and scale has labels."""
+    seen = {rubric_run.rubric_id}
+    for run_id in reversed(run_ids(store, rubric_run.dataset).values()):
+        for other in rubric_runs_of(store, rubric_run.dataset, run_id):
+            alike = (other.name, other.scale) == (rubric_run.name, rubric_run.scale)
+            if alike and other.pairwise == rubric_run.pairwise and other.rubric_id not in seen:
+                seen.add(other.rubric_id)
+                if _consensus(store, other, labeller):
+                    return other
+    return None
+
+
+def _consensus(store: Store, rubric_run: RubricRun, labeller: str | None) -> dict[str, str]:
+    return {
+        subject: consensus(values, rubric_run.pairwise)
+        for subject, labels in labels_for(store, rubric_run.rubric_id, rubric_run.pairwise).items()
+        if (values := [label.value for label in labels if labeller in (None, label.labeller)])
+    }
+
+
+def _graded(store: Store, rubric_run: RubricRun) -> dict[str, GradeRow]:
+    """Return the run's grades by subject, so that copies of one text count once."""
+    rows: dict[str, GradeRow] = {}
+    for row in grade_rows(store, rubric_run):
+        if row.status == "ok":
+            rows.setdefault(row.subject, row)
+    return rows
+
+
 def _answer(row: GradeRow) -> str:
     return row.winner or str(row.score)
 
 
 def _measure(
-    store: Store, rubric_run: RubricRun, theirs: Mapping[str, str]
-) -> RubricAgreement | None:
-    """Compare the run's answers with another's, by subject. Copies of one text count once."""
-    rated: dict[str, Ratings] = {}
-    for row in grade_rows(store, rubric_run):
-        if row.status == "ok" and row.subject in theirs:
-            rated.setdefault(row.subject, Ratings(row.key, _answer(row), theirs[row.subject]))
+    store: Store,
+    rubric_run: RubricRun,
+    theirs: Mapping[str, str],
+    *,
+    with_probabilities: bool = False,
+) -> Measures | None:
+    """Compare the run's answers with another's, by subject."""
+    rows = [row for subject, row in _graded(store, rubric_run).items() if subject in theirs]
+    rated = [Ratings(row.key, _answer(row), theirs[row.subject]) for row in rows]
     if not rated:
         return None
     if rubric_run.pairwise:
-        return _pair_agreement(list(rated.values()))
-    return _score_agreement(list(rated.values()), rubric_run.scale)
+        return measure_pairs(rated)
+    wanted = with_probabilities and rubric_run.scale.is_pass_fail
+    probabilities = _pass_probabilities(store, rubric_run, rows) if wanted else None
+    return measure_scores(rated, rubric_run.scale, probabilities)
 
 
-def _score_agreement(rated: Sequence[Ratings], scale: Scale) -> RubricAgreement:
-    import numpy as np
-
-    from localjudge.stats.agreement import LEAST_FOR_INTERVALS, confusion, measure_agreement
-
-    ours, theirs = [float(r.judge) for r in rated], [float(r.other) for r in rated]
-    gaps = [judge - other for judge, other in zip(ours, theirs, strict=True)]
-    bias = mean_difference(Moments.of_counts(Counter(gaps)), scale)
-    measures = measure_agreement(ours, theirs, scale)
-    measures["bias"] = (bias.value, bias.ci if len(rated) >= LEAST_FOR_INTERVALS else None)
-    apart = sorted((n for n, gap in enumerate(gaps) if gap), key=lambda n: -abs(gaps[n]))
-    return RubricAgreement(
-        n=len(rated),
-        pairwise=False,
-        measures={name: Measure(*measure) for name, measure in measures.items()},
-        confusion=confusion(np.array(ours), np.array(theirs), scale).tolist(),
-        headings=(scale.answers, scale.answers),
-        disagreements=[
-            Ratings(rated[n].id, ours[n], theirs[n]) for n in apart[:_DISAGREEMENTS_LISTED]
-        ],
-    )
-
-
-def _pair_agreement(rated: Sequence[Ratings]) -> RubricAgreement:
-    decided = [pair for pair in rated if pair.other != "tie"]
-    conclusive = [pair for pair in decided if pair.judge != "inconclusive"]
-    cells = Counter((pair.judge, pair.other) for pair in rated)
-    ours, theirs = ("A", "B", "inconclusive"), ("A", "B", "tie")
-    return RubricAgreement(
-        n=len(rated),
-        pairwise=True,
-        counts={"ties": len(rated) - len(decided)},
-        measures={
-            "accuracy": _accuracy(decided),
-            "accuracy_when_conclusive": _accuracy(conclusive),
-        },
-        confusion=[[cells[judge, other] for other in theirs] for judge in ours],
-        headings=(ours, theirs),
-        disagreements=[p for p in conclusive if p.judge != p.other][:_DISAGREEMENTS_LISTED],
-    )
-
-
-def _accuracy(rated: Sequence[Ratings]) -> Measure:
-    if not rated:
-        return Measure(None, None)
-    hits = Counter(float(pair.judge == pair.other) for pair in rated)
-    share = bounded_mean(Moments.of_counts(hits), SHARE)
-    return Measure(share.value, share.ci)
+def _pass_probabilities(
+    store: Store, rubric_run: RubricRun, rows: Sequence[GradeRow]
+) -> list[float] | None:
+    """Return each grade's probability of a pass, or None unless all have one."""
+    found = []
+    for row in rows:
+        if not (probabilities := grade_at(store, rubric_run, row.row_id).probabilities):
+            return None
+        found.append(probabilities["1"])
+    return found

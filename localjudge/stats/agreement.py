@@ -11,6 +11,8 @@ from scipy import stats
 from localjudge.scale import Scale
 
 Scores = NDArray[np.float64]
+Measured = tuple[float | None, list[float] | None]
+"""A value and its 95% interval."""
 
 LEAST_FOR_INTERVALS = 30
 _RESAMPLES = 1000
@@ -33,7 +35,7 @@ def weighted_kappa(first: Scores, second: Scores, scale: Scale) -> float:
 
 def measure_agreement(
     first: Sequence[float], second: Sequence[float], scale: Scale
-) -> dict[str, tuple[float | None, list[float] | None]]:
+) -> dict[str, Measured]:
     """Return each measure and its 95% interval. A measure is None where it is undefined."""
     measures: dict[str, Callable[[Scores, Scores], float]] = {
         "pearson": lambda a, b: np.corrcoef(a, b)[0, 1],
@@ -41,19 +43,41 @@ def measure_agreement(
         "kendall": lambda a, b: stats.kendalltau(a, b).statistic,
         "kappa": lambda a, b: weighted_kappa(a, b, scale),
     }
+    return {name: with_interval(measure, first, second) for name, measure in measures.items()}
+
+
+def measure_kappa(first: Sequence[float], second: Sequence[float], scale: Scale) -> Measured:
+    return with_interval(lambda a, b: weighted_kappa(a, b, scale), first, second)
+
+
+def with_interval(
+    measure: Callable[[Scores, Scores], float], first: Sequence[float], second: Sequence[float]
+) -> Measured:
+    """Return a measure of two raters' scores and, given enough of them, its 95% interval."""
     ours, theirs = np.array(first, float), np.array(second, float)
-    results: dict[str, tuple[float | None, list[float] | None]] = {}
     with warnings.catch_warnings(action="ignore"):  # a constant rater gives NaN, and says so
-        for name, measure in measures.items():
-            value = float(measure(ours, theirs)) if len(ours) > 1 else math.nan
-            if math.isnan(value):
-                results[name] = (None, None)
-            elif len(ours) < LEAST_FOR_INTERVALS:
-                results[name] = (value, None)
-            else:
-                low, high = _bootstrap(measure, ours, theirs)
-                results[name] = (value, [min(low, value), max(high, value)])
-    return results
+        value = float(measure(ours, theirs)) if len(ours) > 1 else math.nan
+        if math.isnan(value):
+            return None, None
+        if len(ours) < LEAST_FOR_INTERVALS:
+            return value, None
+        low, high = _bootstrap(measure, ours, theirs)
+    return value, [min(low, value), max(high, value)]
+
+
+def kappa_gain(
+    first: Sequence[float], second: Sequence[float], labels: Sequence[float], scale: Scale
+) -> Measured:
+    """Return the second rater's kappa with the labels minus the first's, on the same records."""
+    before, after, truth = (np.array(scores, float) for scores in (first, second, labels))
+
+    def gain(records: Scores, partners: Scores) -> float:
+        ours, theirs = records.astype(int), truth[partners.astype(int)]
+        return weighted_kappa(after[ours], theirs, scale) - weighted_kappa(
+            before[ours], theirs, scale
+        )
+
+    return with_interval(gain, range(len(truth)), range(len(truth)))
 
 
 def _bootstrap(
