@@ -1,5 +1,6 @@
 """`label` and `agree`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,13 @@ import click
 from localjudge.cli.common import COUNT, FILE, db_option, emit, options, output_options
 from localjudge.cli.judging import rubric_option
 from localjudge.report.agreement_tables import format_agreement
+from localjudge.report.question import Question
 from localjudge.report.terminal import format_record
+from localjudge.system.escaping import one_line
 from localjudge.system.progress import count_of, notice
 from localjudge.workflows.agree import agree
-from localjudge.workflows.label import LabelOptions, Question, label
+from localjudge.workflows.label import Labelled, LabelOptions, label
+from localjudge.workflows.label.asking import BACK, QUIT, SKIP
 
 
 @click.command("label")
@@ -21,6 +25,8 @@ from localjudge.workflows.label import LabelOptions, Question, label
 )
 @click.option("--column", metavar="COLUMN", help="Take them from this column.")
 @click.option("--file", type=FILE, metavar="FILE", help="Take them from a file with ids.")
+@click.option("--html", type=FILE, metavar="FILE", help="Write a page on which to give them.")
+@click.option("--from", "from_run", metavar="RUN", help="Carry them over from that run's wording.")
 @click.option("--random", is_flag=True, help="Those records were drawn at random.")
 @click.option("--pairwise", is_flag=True, help="The labels say which response is better.")
 @click.option(
@@ -33,42 +39,58 @@ from localjudge.workflows.label import LabelOptions, Question, label
 @click.option(
     "--count", type=COUNT, metavar="N", default=50, show_default=True, help="To ask about."
 )
-@click.option(
-    "--labeller", metavar="NAME", default="people", show_default=True, help="Who gave them."
-)
+@click.option("--labeller", metavar="NAME", help="Who gave them.  [default: people]")
 @options(db_option, output_options)
 def label_command(**settings: Any) -> None:
-    """Add people's labels. With no --column or --file, ask about a random sample.
+    """Add people's labels. With no other source, ask about a random sample of graded records.
 
     \b
     localjudge label -r relevance
+    localjudge label -r relevance --html label.html
+    localjudge label --file answers-relevance-labels.jsonl
     localjudge label -r correctness --column human_score
     localjudge label -r helpfulness --pairwise --file votes.csv --codes 0,1,2
+    localjudge label -r tone.toml --from answers@1
     """
-    result = label(LabelOptions(**settings), _ask)
-    text = f"{count_of(result.labels, 'label')} for {result.rubric}. Next: `localjudge agree`."
-    emit(result, text)
+    chosen = LabelOptions(**settings)
+    result = label(chosen, _ask)
+    emit(result, _outcome(result, chosen))
 
 
-def _ask(question: Question) -> str | None:
-    rubric = question.rubric
-    lines = [f"\n--- {question.number} of {question.of} ---", format_record(question.record, [])]
-    lines += ["", rubric.criteria]
-    if rubric.scores and not question.pairwise:
-        lines += [f"  {n}  {text}" for n, text in zip(question.answers, rubric.scores, strict=True)]
+def _outcome(result: Labelled, chosen: LabelOptions) -> str:
+    if result.on_page:
+        return (
+            f"Wrote {chosen.html}, with {count_of(result.on_page, 'record')} to label for "
+            f"{result.rubric}. It holds their text, and no grades.\n"
+            "It saves a file of labels. Next: `localjudge label --file THAT_FILE`."
+        )
+    lines = [one_line(f"{count_of(result.labels, 'label')} for {result.rubric}.")]
+    if result.skipped:
+        lines.append(
+            f"{result.skipped:,} skipped: the sample says nothing of records like those, "
+            "and if they were the hard ones, it flatters the judge."
+        )
+    return " ".join([*lines, one_line(f"Next: `localjudge agree {shlex.quote(result.dataset)}`.")])
+
+
+def _ask(question: Question, number: int, total: int) -> str:
+    lines = [f"\n--- {number} of {total} ---", format_record(question.record, [])]
+    lines += ["", question.rubric.criteria]
+    lines += [f"  {answer}  {meaning}" for answer, meaning in question.answers.items() if meaning]
     notice("\n".join(lines))
-    legal = click.Choice([*question.answers, "quit"], case_sensitive=False)
+    legal = click.Choice([*question.answers, BACK, SKIP, QUIT], case_sensitive=False)
     try:
         answer: str = click.prompt("Your label", type=legal, err=True)
     except click.Abort:
-        return None
-    return None if answer == "quit" else answer
+        return QUIT
+    return answer
 
 
 @click.command("agree")
 @click.argument("dataset", required=False)
 @click.argument("other", required=False)
 @click.option("--labeller", metavar="NAME", help="Only these labels.  [default: everyone's mean]")
+@click.option("--reworded", is_flag=True, help="Set two runs' wordings of a rubric side by side.")
 @options(rubric_option, db_option, output_options)
 def agree_command(dataset: str | None, other: str | None, db: Path, **settings: Any) -> None:
     """Measure the judge against people's labels, or another judge.
@@ -76,6 +98,7 @@ def agree_command(dataset: str | None, other: str | None, db: Path, **settings: 
     \b
     localjudge agree answers
     localjudge agree answers@1 answers@2
+    localjudge agree answers@1 answers@2 --reworded
     """
     agreement = agree(db, dataset, other, **settings)
     emit(agreement, format_agreement(agreement))

@@ -105,6 +105,7 @@ def show_command(
 @click.option(
     "--baseline", is_flag=True, help="Scores and hashes, to keep in git and compare with."
 )
+@click.option("--labels", is_flag=True, help="People's labels and notes, for `label --file`.")
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="[default: standard output]")
 @options(redaction_options, db_option, debug_option)
 def export_command(**settings: Any) -> None:
@@ -115,5 +116,6 @@ def export_command(**settings: Any) -> None:
     localjudge export rag@2 --format csv -o grades.csv
     localjudge export --scores-only --keep team
     localjudge export --baseline -o baseline.json
+    localjudge export --labels -o labels.csv
     """
     export(ExportOptions(**settings))

@@ -52,3 +52,11 @@ def title_of(instruction: str) -> str:
         return instruction
     following = _SPEAKER.search(instruction, starts[-1])
     return instruction[starts[-1] : following.start() if following else None]
+
+
+def messages_in(text: str) -> list[Message]:
+    """Split a transcript at its speakers again. Return nothing if the text is no transcript."""
+    if not _SPEAKER.match(text):
+        return []
+    roles = (speaker.strip("\n: ").lower() for speaker in _SPEAKER.findall(text))
+    return list(map(Message, roles, _SPEAKER.split(text)[1:]))

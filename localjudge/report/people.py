@@ -1,8 +1,10 @@
 """The mean that people would have given, going by a random sample of their labels."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from localjudge.records import UNTRIED
 from localjudge.report.figures import weighted_scores
 from localjudge.stats.means import bounded_mean
 from localjudge.stats.moments import Moments
@@ -10,7 +12,7 @@ from localjudge.stats.prediction_powered import LEAST_LABELS, prediction_powered
 from localjudge.stats.votes import consensus
 from localjudge.store.database import Store
 from localjudge.store.labels import labels_for, population
-from localjudge.store.results import grade_rows
+from localjudge.store.results import GradeRow, grade_rows
 from localjudge.store.runs import RubricRun
 
 
@@ -22,10 +24,18 @@ class PeoplesMean:
     ci: list[float] | None = None
 
 
+def untried_batches(rows: Sequence[GradeRow]) -> set[int]:
+    """Return the batches that the run's mean leaves out, since it has begun only on others."""
+    begun = {row.batch for row in rows if row.status not in UNTRIED}
+    return {row.batch for row in rows} - begun if begun else set()
+
+
 def peoples_mean(store: Store, rubric_run: RubricRun) -> PeoplesMean | None:
     """Estimate it if enough records were labelled at random. Return None if none is labelled."""
     labels = labels_for(store, rubric_run.rubric_id, pairwise=False)
     rows = grade_rows(store, rubric_run) if labels else []
+    left_out = untried_batches(rows)
+    rows = [row for row in rows if row.batch not in left_out]
     # If batches were sampled unevenly, the graded records are no fair sample: only labels count.
     judge_helps = len({score.weight for score in weighted_scores(rows)}) == 1
     rows = [row for row in rows if row.score is not None or not judge_helps]
@@ -33,8 +43,9 @@ def peoples_mean(store: Store, rubric_run: RubricRun) -> PeoplesMean | None:
     if not sample:
         return None
     if any(row.subject not in sample for row in rows):  # else no sampling took place
-        drawn_from = population(rubric_run.dataset, rubric_run.run.revision)
-        sample = {s for s in sample if any(label.drawn_from == drawn_from for label in labels[s])}
+        dataset, revision = rubric_run.dataset, rubric_run.run.revision
+        fair = (population(dataset, revision), population(dataset, revision, left_out))
+        sample = {s for s in sample if any(label.drawn_from in fair for label in labels[s])}
     if len(sample) < LEAST_LABELS:
         return PeoplesMean(labels=len(sample))
 

@@ -1,13 +1,17 @@
 """People's labels. One belongs to a record's text, so it serves every dataset with that text."""
 
+import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 
+from localjudge.rubrics import parse_rubric
 from localjudge.store.database import Store, now
-from localjudge.store.datasets import IN_REVISION, Dataset
+from localjudge.store.datasets import Dataset
 from localjudge.store.runs import RubricChoice
+
+_PURGED = "row "
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class Label:
     labeller: str
     value: str
     drawn_from: str | None
+    note: str | None = None
 
 
 def subject_of(row: sqlite3.Row, choice: RubricChoice) -> str:
@@ -23,49 +28,104 @@ def subject_of(row: sqlite3.Row, choice: RubricChoice) -> str:
     One text may come under several rubrics of its own, and is then a subject for each. A record
     whose text was purged is like no other.
     """
-    return (not choice.rubric and row["own_hash"]) or row["text_hash"] or f"row {row['id']}"
+    return (not choice.rubric and row["own_hash"]) or row["text_hash"] or f"{_PURGED}{row['id']}"
 
 
-def population(dataset: Dataset, revision: int) -> str:
-    """Name the records that a random sample is drawn from. It speaks only for those."""
-    return f"{dataset.id}:{revision}"
+def is_purged(subject: str) -> bool:
+    return subject.startswith(_PURGED)
+
+
+def wording_of(choice: RubricChoice) -> str:
+    """Return a hash of what a rater reads of the rubric, which leaves out its thresholds."""
+    return replace(choice.rubric, pass_probability=None).hash if choice.rubric else choice.hash
+
+
+def population(dataset: Dataset, revision: int, without: Collection[int] = ()) -> str:
+    """Name the records that a random sample is drawn from. It speaks only for those.
+
+    `without` lists the batches that were left out of the draw.
+    """
+    return f"{dataset.id}:{revision}" + "".join(f"-{batch}" for batch in sorted(without))
+
+
+def stored_rubrics(store: Store) -> dict[int, RubricChoice]:
+    """Return every rubric by its row, under the name that it was last graded with, if any."""
+    rows = store.rows(
+        """select id, content, (select name from run_rubrics join setups on setups.id = setup_id
+            where rubric_id = rubrics.id order by run_id desc limit 1)
+        from rubrics order by id"""
+    )
+    return {
+        row_id: RubricChoice("", content and parse_rubric(name or "", json.loads(content)))
+        for row_id, content, name in rows
+    }
 
 
 def save_labels(
     store: Store, rubric_id: int, pairwise: bool, labels: Iterable[tuple[str, Label]]
 ) -> None:
-    """Keep labels, each with its subject. A label replaces the same labeller's last."""
+    """Keep labels, each with its subject.
+
+    A label replaces the same labeller's last. Where its note or its draw is None, the old one
+    stays: to correct a label does not take its record out of the sample.
+    """
     with store.transaction():
+        mine = _one_label(store, rubric_id, pairwise)
         for subject, label in labels:
-            store.execute(
-                """insert or replace into labels (
-                    subject, rubric_id, pairwise, labeller, value, drawn_from, created_at)
-                values (?, ?, ?, ?, ?, ?, ?)""",
-                (
-                    subject,
-                    rubric_id,
-                    pairwise,
-                    label.labeller,
-                    label.value,
-                    label.drawn_from,
-                    now(),
-                ),
+            key = (subject, label.labeller)
+            drawn_from, note = store.row(f"select drawn_from, note {mine}", key) or (None, None)
+            store.execute(f"delete {mine}", key)
+            store.insert(
+                "labels",
+                subject=subject,
+                rubric_id=rubric_id,
+                pairwise=pairwise,
+                labeller=label.labeller,
+                value=label.value,
+                drawn_from=label.drawn_from or drawn_from,
+                note=note if label.note is None else label.note or None,
+                created_at=now(),
             )
 
 
+def delete_label(store: Store, rubric_id: int, pairwise: bool, subject: str, labeller: str) -> None:
+    with store.transaction():
+        store.execute(f"delete {_one_label(store, rubric_id, pairwise)}", (subject, labeller))
+
+
 def labels_for(store: Store, rubric_id: int, pairwise: bool) -> dict[str, list[Label]]:
-    """Return a rubric's labels, by subject."""
+    """Return the labels given under this rubric's wording, by subject."""
+    if not store.value("select 1 from labels limit 1"):
+        return {}
     found = defaultdict(list)
     for subject, *label in store.rows(
-        """select subject, labeller, value, drawn_from from labels
-        where rubric_id = ? and pairwise = ?""",
-        (rubric_id, pairwise),
+        f"select subject, labeller, value, drawn_from, note {_labels(store, rubric_id, pairwise)}"
     ):
         found[subject].append(Label(*label))
     return dict(found)
 
 
-def in_random_order(store: Store, dataset: Dataset, choice: RubricChoice) -> list[tuple[int, str]]:
-    """Return each current record's row and subject, in a fixed order, so a sample can resume."""
-    sql = f"select * from records where {IN_REVISION} order by content_hash, key"
-    return [(row["id"], subject_of(row, choice)) for row in store.execute(sql, dataset.current)]
+def labelled_rubrics(store: Store) -> list[tuple[int, bool]]:
+    """Return the row of each rubric that has labels, and whether those are of pairs."""
+    rows = store.rows("select distinct rubric_id, pairwise from labels order by 1, 2")
+    return [(rubric_id, bool(pairwise)) for rubric_id, pairwise in rows]
+
+
+def versions_with_text(store: Store, dataset: Dataset) -> Iterator[sqlite3.Row]:
+    """Yield the id and hashes of each version of a dataset's records, in the source's order."""
+    yield from store.execute(
+        """select id, key, text_hash, own_hash, added_in, removed_in from records
+        where dataset_id = ? and text_hash != '' order by removed_in not null, position""",
+        (dataset.id,),
+    )
+
+
+def _labels(store: Store, rubric_id: int, pairwise: bool) -> str:
+    """Return SQL for the labels of all rubrics that differ from this one only in thresholds."""
+    wordings = {row_id: wording_of(choice) for row_id, choice in stored_rubrics(store).items()}
+    alike = [str(row_id) for row_id in wordings if wordings[row_id] == wordings[rubric_id]]
+    return f"from labels where rubric_id in ({', '.join(alike)}) and pairwise = {pairwise:d}"
+
+
+def _one_label(store: Store, rubric_id: int, pairwise: bool) -> str:
+    return f"{_labels(store, rubric_id, pairwise)} and subject = ? and labeller = ?"

@@ -11,6 +11,7 @@ from localjudge.errors import InputError
 from localjudge.records import FIELDS, record_fields
 from localjudge.report import export as formats
 from localjudge.report.baseline_file import write_baseline
+from localjudge.report.label_lines import stored_lines
 from localjudge.report.redaction import redactor
 from localjudge.report.score_sets import score_set
 from localjudge.report.summary import judge_notices
@@ -31,6 +32,7 @@ class ExportOptions:
     form: Literal["jsonl", "csv"] | None = None
     records: bool = False
     baseline: bool = False
+    labels: bool = False
     scores_only: bool = False
     keep: Sequence[str] = ()
 
@@ -39,6 +41,8 @@ class ExportOptions:
             raise InputError("--keep goes with --scores-only, and --records does not.")
         if self.baseline and (self.form or self.records or self.scores_only):
             raise InputError("--baseline has a format of its own, and takes only -o.")
+        if self.labels and (self.baseline or self.records or self.scores_only):
+            raise InputError("--labels takes only --format and -o.")
 
     def open(self) -> AbstractContextManager[TextIO]:
         return output_file(self.output) if self.output else nullcontext(sys.stdout)
@@ -48,6 +52,8 @@ def export(options: ExportOptions) -> None:
     with open_store(options.db) as store:
         if options.baseline:
             _export_baseline(store, options)
+        elif options.labels:
+            _export_labels(store, options)
         elif options.records:
             dataset, revision = select_revision(store, options.dataset)
             records = (record_of(store, row) for row in rows_in_order(store, dataset, {revision}))
@@ -69,6 +75,15 @@ def _export_grades(store: Store, options: ExportOptions) -> None:
     revisions = {rubric_run.run.revision for rubric_run in rubric_runs}
     rows = (formats.grade_row(grade, columns) for grade in grades)
     _write(store, options, dataset, revisions, columns, rows)
+
+
+def _export_labels(store: Store, options: ExportOptions) -> None:
+    dataset, revision = select_revision(store, options.dataset)
+    of_one_run = options.dataset not in (None, dataset.name)
+    lines = stored_lines(store, dataset, revision if of_one_run else None)
+    if not lines:
+        raise InputError(f"'{dataset.name}' has no labels. Run `localjudge label`.")
+    _write(store, options, dataset, set(), list(vars(lines[0])), map(vars, lines))
 
 
 def _export_baseline(store: Store, options: ExportOptions) -> None:

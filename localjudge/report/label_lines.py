@@ -1,0 +1,81 @@
+"""Labels as the lines of a file, each of which says exactly what was labelled."""
+
+from dataclasses import dataclass
+
+from localjudge.store.database import Store
+from localjudge.store.datasets import Dataset
+from localjudge.store.keyed_hashes import KeyedHash
+from localjudge.store.labels import (
+    labelled_rubrics,
+    labels_for,
+    stored_rubrics,
+    subject_of,
+    versions_with_text,
+    wording_of,
+)
+from localjudge.store.runs import RubricChoice
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelLine:
+    """What `export --labels` and the labelling page write, and `label --file` takes back."""
+
+    id: str
+    label: float | str | None = None
+    """None if the record was skipped."""
+    note: str | None = None
+    labeller: str
+    dataset: str
+    rubric: str
+    pairwise: bool
+    text_hash: str
+    rubric_hash: str
+    drawn_from: str | None
+
+
+def signed(store: Store, drawn_from: str) -> str:
+    """Mark the name of a population as this store's. In another it would mean other records."""
+    return f"{drawn_from}/{KeyedHash(store).alias(drawn_from)}"
+
+
+def unsigned(store: Store, text: str) -> str | None:
+    """Return the population that `signed` named, or None if another store did."""
+    drawn_from = text.partition("/")[0]
+    return drawn_from if signed(store, drawn_from) == text else None
+
+
+def stored_lines(store: Store, dataset: Dataset, revision: int | None = None) -> list[LabelLine]:
+    """Return each label of a dataset's records, past and present, or of one revision's."""
+    rubrics, lines = stored_rubrics(store), []
+    named = {wording_of(choice): choice for choice in rubrics.values() if choice.name}
+    wordings = {(wording_of(rubrics[n]), pairs): n for n, pairs in labelled_rubrics(store)}
+    for (wording, pairwise), rubric_id in wordings.items():
+        choice = named.get(wording, rubrics[rubric_id])
+        labels = labels_for(store, rubric_id, pairwise)
+        for row in versions_with_text(store, dataset):
+            if revision and not row["added_in"] <= revision < (row["removed_in"] or revision + 1):
+                continue
+            subject = subject_of(row, choice)
+            lines += [
+                LabelLine(
+                    id=row["key"],
+                    label=label.value if pairwise else _score(label.value, choice),
+                    note=label.note,
+                    labeller=label.labeller,
+                    dataset=dataset.name,
+                    rubric=choice.name,
+                    pairwise=pairwise,
+                    text_hash=subject,
+                    rubric_hash=wording,
+                    drawn_from=label.drawn_from and signed(store, label.drawn_from),
+                )
+                for label in labels.pop(subject, ())
+            ]
+    return lines
+
+
+def _score(value: str, choice: RubricChoice) -> float | str:
+    score = float(value)
+    if not score.is_integer():
+        return score
+    return ("fail", "pass")[int(score)] if choice.scale.is_pass_fail else int(score)

@@ -1,0 +1,168 @@
+"use strict";
+// Record text reaches the page through textContent alone, so it can only ever be text.
+
+const byId = (id) => document.getElementById(id);
+const { key: storageKey, items } = JSON.parse(byId("data").textContent);
+
+// `given` has an entry for each record reached: its label, or null if it was skipped.
+let state = { place: 0, given: [], notes: {}, name: "" };
+
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch {
+    byId("forgetful").hidden = false;
+  }
+}
+const recall = () => withStorage((storage) => (state = JSON.parse(storage.getItem(storageKey)) ?? state));
+const remember = () => withStorage((storage) => storage.setItem(storageKey, JSON.stringify(state)));
+
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+const paragraph = (text) => Object.assign(element("p", text ? "" : "muted", text || "(empty)"), { dir: "auto" });
+const card = (title, text, kind = "") => element("section", `card ${kind}`, element("h2", "", title), paragraph(text));
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
+const keyOf = ({ name }) => (/^\d\d/.test(name) ? "" : name[0].toLowerCase());
+
+// System prompts and tool results are long, and would bury what was said.
+function message({ role, text }) {
+  if (role === "user" || role === "assistant") return card(capitalised(role), text, role);
+  const summary = element("summary", "", capitalised(role), element("span", "", text.slice(0, 200)));
+  return element("details", `card ${role}`, summary, paragraph(text));
+}
+
+function cardsOf({ instruction, messages, passages, reference, responses }) {
+  const titles = responses.length === 2 ? ["Response A", "Response B"] : ["Response"];
+  return [
+    ...(messages.length ? messages.map(message) : [card("Instruction", instruction)]),
+    ...passages.map((text, index) => card(`Passage ${index + 1}`, text)),
+    ...(reference ? [card("Reference answer", reference)] : []),
+    element("div", "responses", ...responses.map((text, index) => card(titles[index], text, "response"))),
+  ];
+}
+
+function answerButton(answer) {
+  const key = keyOf(answer).toUpperCase();
+  const words = answer.meaning || (key === answer.name ? "" : capitalised(answer.name));
+  const button = element("button", "", key && element("kbd", "", key), element("span", "", words));
+  button.setAttribute("aria-pressed", state.given[state.place] === answer.label);
+  button.addEventListener("click", () => give(answer.label));
+  return button;
+}
+
+function showRecord(item) {
+  const skipped = state.given[state.place] === null ? " (skipped)" : "";
+  byId("place").textContent = `${state.place + 1} of ${items.length}${skipped}`;
+  byId("criteria").textContent = item.criteria;
+  byId("task").textContent = item.task;
+  byId("record").replaceChildren(...cardsOf(item));
+  byId("answers").replaceChildren(...item.answers.map(answerButton));
+  byId("note").value = state.notes[state.place] ?? "";
+  byId("back").disabled = state.place === 0;
+  byId("next").disabled = state.place >= state.given.length;
+}
+
+function showEnd() {
+  const skipped = state.given.filter((label) => label === null).length;
+  byId("place").textContent = "Done";
+  byId("tally").textContent = `${items.length - skipped} labelled` + (skipped ? `, ${skipped} skipped` : "");
+  byId("skips").hidden = byId("revisit").hidden = !skipped;
+  byId("name").value = state.name;
+  byId("saved").textContent = "";
+}
+
+function show() {
+  const item = items[state.place];
+  for (const id of ["criteria", "record", "controls"]) byId(id).hidden = !item;
+  byId("end").hidden = Boolean(item);
+  if (item) showRecord(item);
+  else showEnd();
+  Object.assign(byId("progress"), { max: items.length, value: state.given.length });
+  byId("save").disabled = byId("finish").disabled = !state.given.some(Boolean);
+  byId(item ? "record" : "end").focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+// Never past the first record not yet reached, so that what is saved is a start of the sample.
+function go(place) {
+  if (place < 0 || place > state.given.length) return;
+  state.place = place;
+  remember();
+  show();
+}
+
+function give(label) {
+  state.given[state.place] = label;
+  go(state.place + 1);
+}
+
+function lineOf(label, index) {
+  const { line, turned } = items[index];
+  let note = state.notes[index]?.trim();
+  if (note && turned) note += " (A and B were shown the other way round.)";
+  return JSON.stringify({ ...line, label, note: note || null, labeller: state.name.trim() || line.labeller }) + "\n";
+}
+
+function download() {
+  const { dataset, rubric } = items[0].line;
+  const name = [dataset, rubric, state.name.trim(), "labels"].filter(Boolean).join("-");
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob(state.given.map(lineOf), { type: "application/x-ndjson" }));
+  link.download = `${name.replace(/[^\p{L}\p{N}_-]+/gu, "-")}.jsonl`;
+  link.click();
+  byId("saved").textContent = `Look for ${link.download} among your downloads.`;
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  const item = items[state.place];
+  if (event.target.matches("textarea, input")) {
+    const leaves = event.key === "Escape" || (event.key === "Enter" && !item);
+    if (leaves) byId(item ? "record" : "end").focus({ preventScroll: true });
+    return;
+  }
+  // On a keyboard that types no Latin letter or digit there, go by the key's position.
+  const key = (/^[a-z\d]/i.test(event.key) ? event.key : event.code.replace(/^(Key|Digit)/, "")).toLowerCase();
+  const buttons = item ? { arrowleft: "back", arrowright: "next", s: "skip", d: "save" } : { arrowleft: "last", r: "revisit", d: "finish" };
+  const answer = item?.answers.find((answer) => keyOf(answer) && keyOf(answer) === key);
+  if (!(answer || Object.hasOwn(buttons, key) || key === "n")) return;
+  event.preventDefault();
+  if (event.repeat) return; // a key held down must not label records unseen
+  if (answer) give(answer.label);
+  else if (key === "n") byId(item ? "note" : "name").focus();
+  else byId(buttons[key]).click();
+}
+
+const actions = {
+  back: () => go(state.place - 1),
+  last: () => go(state.place - 1),
+  next: () => go(state.place + 1),
+  skip: () => give(null),
+  revisit: () => go(state.given.indexOf(null)),
+  save: download,
+  finish: download,
+};
+for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
+byId("note").addEventListener("input", ({ target }) => {
+  state.notes[state.place] = target.value;
+  remember();
+});
+byId("name").addEventListener("input", ({ target }) => {
+  state.name = target.value;
+  remember();
+});
+document.addEventListener("keydown", onKey);
+// Keep up with a second tab, or this one would overwrite its work.
+addEventListener("storage", ({ key }) => {
+  if (key !== storageKey) return;
+  recall();
+  show();
+});
+const header = document.querySelector("header");
+new ResizeObserver(() => document.body.style.setProperty("--header", `${header.offsetHeight}px`)).observe(header);
+recall();
+show();
