@@ -1,4 +1,4 @@
-"""Run the Prometheus 2 paper's benchmarks through localjudge, and print both results."""
+"""Run public benchmarks through localjudge, and print each result beside the published one."""
 
 import json
 import random
@@ -17,14 +17,29 @@ from devtools.bench.workloads import bench_records
 from localjudge import Record, cli, models
 from localjudge.readers import Reading, Source
 from localjudge.records import record_fields
+from localjudge.report.measures import Measure
 from localjudge.report.phrases import interval, number
 from localjudge.report.terminal import table
 from localjudge.scale import SHARE
 from localjudge.stats.means import bounded_mean
 from localjudge.stats.moments import Moments
 
-# Prometheus 2 7B, in arXiv 2405.01535.
-PAPER = {"vicuna": 0.642, "mt-bench": 0.543, "autoj": 0.738}
+_PAPER = "arXiv 2405.01535"
+_TRACT = "d223302/TRACT"  # inference/evaluation_result/results.csv, the rows with "decode"
+
+PUBLISHED = {
+    ("vicuna", 1): (0.488, _TRACT),
+    ("vicuna", 3): (0.642, _PAPER),
+    ("vicuna", 5): (0.647, _TRACT),
+    ("mt-bench", 1): (0.519, _TRACT),
+    ("mt-bench", 3): (0.543, _PAPER),
+    ("mt-bench", 5): (0.616, _TRACT),
+    ("autoj", 1): (0.738, _PAPER),
+}
+"""Results of Prometheus 2 7B and their sources, by benchmark and number of samples."""
+
+_PAIR_CODES = {"autoj": "0,1,2", "llmbar": "1,2,tie"}
+"""The benchmarks of pairs, and how each writes A, B and a tie."""
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -33,30 +48,40 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--vicuna", type=_FILE, help="vicuna_eval.json, from prometheus-eval's repository.")
 @click.option("--mt-bench", type=_FILE, help="mt_bench_eval.json, from the same.")
 @click.option("--autoj", type=_FILE, help="autoj_pairwise.json, from the same.")
+@click.option("--llmbar", type=_FILE, help="A dataset.json from princeton-nlp/LLMBar.")
+@click.option(
+    "--samples",
+    type=click.IntRange(min=1),
+    multiple=True,
+    default=(1, 3),
+    show_default=True,
+    help="Samples for each score; repeat it for more rows. Pairs get one in each order.",
+)
 @click.option("--model", default=models.DEFAULT, envvar="LOCALJUDGE_MODEL", show_default=True)
 @click.option(
     "--sample", type=click.IntRange(min=1), help="Only this many records of each, at random."
 )
 @click.option("--db", default="paper.db", show_default=True, help="A stopped run carries on here.")
-def main(model: str, sample: int | None, db: str, **files: Path | None) -> None:
+def main(
+    model: str, sample: int | None, samples: tuple[int, ...], db: str, **files: Path | None
+) -> None:
     """Give at least one file."""
     rows, notices = [], []
     for option, path in files.items():
         if path:
             name = option.replace("_", "-")
-            records = list(_pairs(path) if name == "autoj" else _scored(path))
+            records = list({"autoj": _autoj, "llmbar": _llmbar}.get(name, _scored)(path))
             if sample:
                 records = random.Random(0).sample(records, min(sample, len(records)))
-            agreement = _agreement(name, records, model, db)
-            rows.append(_row(name, agreement))
-            notices = [f"Judged by {agreement['judge']['name']}.", *agreement["notices"]]
+            _import(name, records, db)
+            for count in (1,) if name in _PAIR_CODES else sorted(set(samples)):
+                agreement = _agreement(name, count, model, db)
+                rows.append(_row(name, count, agreement))
+                notices = [f"Judged by {agreement['judge']['name']}.", *agreement["notices"]]
     if not rows:
-        raise click.UsageError("Give --vicuna, --mt-bench or --autoj.")
-    print(
-        table(["benchmark", "measure", "n", "ours", "95% interval", "paper"], rows),
-        *notices,
-        sep="\n",
-    )
+        raise click.UsageError("Give --vicuna, --mt-bench, --autoj or --llmbar.")
+    header = ["benchmark", "samples", "measure", "n", "ours", "95% interval", "published", "source"]
+    print(table(header, rows), *notices, sep="\n")
 
 
 def _scored(path: Path) -> Iterator[Record]:
@@ -64,43 +89,55 @@ def _scored(path: Path) -> Iterator[Record]:
         yield replace(record, metadata={"label": record.metadata["gpt4_score"]})
 
 
-def _pairs(path: Path) -> Iterator[Record]:
+def _autoj(path: Path) -> Iterator[Record]:
     with Reading(Source(path=path)).records() as records:
         yield from (a.record for _, a in records if a.record.metadata["label"] != 2)  # no ties
 
 
-def _agreement(name: str, records: Iterable[Record], model: str, db: str) -> Any:
-    rubric = ["-r", "helpfulness", "--pairwise"] if name == "autoj" else ["-r", "own"]
+def _llmbar(path: Path) -> Iterator[Record]:
+    for item in json.loads(path.read_bytes()):
+        yield Record(
+            instruction=item["input"],
+            response=item["output_1"],
+            response_b=item["output_2"],
+            metadata={"label": item["label"]},
+        )
+
+
+def _import(name: str, records: Iterable[Record], db: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "records.jsonl")
         file.write_text("".join(json.dumps(record_fields(record)) + "\n" for record in records))
         _localjudge("import", str(file), "--dataset", name, "--db", db)
-    samples = "1" if name == "autoj" else "3"
-    _localjudge("grade", name, *rubric, "--samples", samples, "--model", model, "--db", db)
-    _localjudge("label", name, *rubric, "--column", "label", "--codes", "0,1,2", "--db", db)
+
+
+def _agreement(name: str, samples: int, model: str, db: str) -> Any:
+    codes = ["--codes", _PAIR_CODES[name]] if name in _PAIR_CODES else []
+    rubric = ["-r", "helpfulness", "--pairwise"] if codes else ["-r", "own"]
+    _localjudge("grade", name, *rubric, "--samples", str(samples), "--model", model, "--db", db)
+    _localjudge("label", name, *rubric, "--column", "label", *codes, "--db", db)
     return _localjudge("agree", name, "--db", db)
 
 
-def _row(name: str, agreement: Any) -> list[object]:
+def _row(name: str, samples: int, agreement: Any) -> list[object]:
     (result,) = agreement["rubrics"].values()
-    if name != "autoj":
-        ours = result["pearson"]
-        return [
-            name,
-            "Pearson with GPT-4",
-            result["n"],
-            number(ours["value"], ".3f"),
-            interval(ours["ci"]),
-            PAPER[name],
-        ]
-    # The paper shows each pair in one order. Where our two orders disagree, one of them was right.
+    if name in _PAIR_CODES:
+        measure, form, ours = "accuracy without ties", ".1%", _accuracy_in_one_order(result)
+    else:
+        measure, form, ours = "Pearson with GPT-4", ".3f", Measure(**result["pearson"])
+    published, source = PUBLISHED.get((name, samples), (None, "-"))
+    figures = [number(ours.value, form), interval(ours.ci, form), number(published, form)]
+    return [name, samples, measure, result["n"], *figures, source]
+
+
+def _accuracy_in_one_order(result: Any) -> Measure:
+    """The paper shows each pair in one order. Where our two orders disagree, one was right."""
     (a_right, _, _), (_, b_right, _), split = result["confusion"]
     counts = {1.0: a_right + b_right, 0.5: sum(split)}
     accuracy = bounded_mean(
         Moments.of_counts(counts | {0.0: result["n"] - sum(counts.values())}), SHARE
     )
-    figures = [number(accuracy.value, ".1%"), interval(accuracy.ci, ".0%"), f"{PAPER[name]:.1%}"]
-    return [name, "accuracy without ties", result["n"], *figures]
+    return Measure(accuracy.value, accuracy.ci)
 
 
 def _localjudge(*arguments: str) -> Any:
