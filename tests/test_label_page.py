@@ -109,13 +109,16 @@ def test_pairs_are_shuffled_and_put_back(run, tmp_path, visit):
 def test_a_conversation_is_only_text_at_phone_width(run, four, visit):
     roles = ("system", "user", "assistant", "user", "assistant")
     chat = {"id": ATTACK, "messages": [{"role": role, "content": ATTACK} for role in roles]}
+    call = {"type": "function", "function": {"name": "find", "arguments": '{"id": 7}'}}
+    chat["messages"][2]["tool_calls"] = [call]
     options = ["--dataset", ATTACK, "--criterion", f"safe={ATTACK}", "--model", four]
     run("grade", write_jsonl("a.jsonl", [chat]), *options)
     page = visit()
     source = Path("label.html").read_text(encoding="utf-8")
     assert (source.count("<script"), source.count("<img"), source.count("<!--")) == (2, 0, 0)
     page.set_viewport_size({"width": 360, "height": 700})
-    expect(page.locator("#record p")).to_have_text([ATTACK] * 5)
+    expect(page.locator("#record p")).to_contain_text([ATTACK] * 5)
+    expect(page.locator(".assistant")).to_contain_text('Calls find with {"id": 7}')
     expect(page.locator("#record h2")).to_have_text(["User", "Assistant", "User", "Response"])
     assert page.title() != "owned"
     assert page.evaluate("document.documentElement.scrollWidth") == 360

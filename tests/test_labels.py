@@ -27,7 +27,9 @@ from tests.test_comparing import side_judge
 def grade(run, reader):
     def grade(name, records, *options):
         file = write_jsonl(f"{name}.jsonl", records)
-        return run("grade", file, *reader, "--threads", 1, "--json", *(options or ("-r", "relevance"))).json
+        return run(
+            "grade", file, *reader, "--threads", 1, "--json", *(options or ("-r", "relevance"))
+        ).json
 
     return grade
 

@@ -28,9 +28,21 @@ const card = (title, text, kind = "") => element("section", `card ${kind}`, elem
 const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 const keyOf = ({ name }) => (/^\d\d/.test(name) ? "" : name[0].toLowerCase());
 
+// A transcript has tool calls as a line of JSON, which a labeller should not have to read.
+function spelledOut(line) {
+  if (!line.startsWith("[{")) return line;
+  try {
+    const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+    return JSON.parse(line).map(({ function: call }) => `Calls ${call.name} with ${shown(call.arguments)}`).join("\n");
+  } catch {
+    return line;
+  }
+}
+
 // System prompts and tool results are long, and would bury what was said.
 function message({ role, text }) {
-  if (role === "user" || role === "assistant") return card(capitalised(role), text, role);
+  if (role === "user") return card("User", text, role);
+  if (role === "assistant") return card("Assistant", text.split("\n").map(spelledOut).join("\n"), role);
   const summary = element("summary", "", capitalised(role), element("span", "", text.slice(0, 200)));
   return element("details", `card ${role}`, summary, paragraph(text));
 }
