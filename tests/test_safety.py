@@ -20,7 +20,7 @@ import pytest
 
 from devtools import released
 from localjudge import cli
-from tests import test_server
+from tests import test_server_faults
 from tests.helpers import (
     COMMAND,
     contents,
@@ -38,7 +38,7 @@ from tests.helpers import (
 pty = pytest.importorskip("pty", reason="needs POSIX terminals, signals and limits")
 resource = pytest.importorskip("resource")
 
-stand_in = test_server.stand_in
+stand_in = test_server_faults.stand_in
 
 STORE = Path("localjudge.db")
 PATIENCE = 30
