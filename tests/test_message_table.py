@@ -94,6 +94,7 @@ def test_a_conversation_that_grew_is_graded_only_where_it_is_new(run, four):
     [
         {"seq": ["10", "9"]},
         {"created_at": ["2025-01-01T09:30:00Z", "2025-01-01T10:00:00+01:00"]},
+        {"sent_at": ["2025/01/02 09:00", "2025/01/01 10:00"]},
         {"turn": [1, 1], "timestamp": [1700000001.5, 1700000001]},
     ],
 )
@@ -127,7 +128,7 @@ def test_the_advice_works_when_typed(run, role, text, roles):
 
 
 def test_an_agent_is_the_assistant_only_where_there_is_no_bot(run):
-    load(run, exchange(("Customer", "Q"), ("Agent", "A")))
+    load(run, exchange(("Customer", "Q"), ("Agent: ", "A")))
     assert stored(run, "t", "response") == [("A",)]
     rows = exchange(("customer", "Q"), ("bot", "B"), ("agent", "A person's."))
     outcome = load(run, rows + [row | {"chat": "b"} for row in rows[::2]])

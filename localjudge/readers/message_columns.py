@@ -85,7 +85,9 @@ def find_columns(
     def named(part: str) -> list[str]:
         return table.filled(lambda name: kind_of(name) == part and name not in taken)
 
-    content = given.get("content") or table.only(named("content"), "content")
+    # If its own column is empty, advice to use another would grade the wrong text.
+    empty = [name for name in table.columns if kind_of(name) == "content" and name not in taken]
+    content = given.get("content") or table.only(named("content") or empty[:1], "content")
     if not content:
         free = table.filled(lambda name: name not in taken and not kind_of(name))
         raise table.error(

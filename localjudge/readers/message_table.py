@@ -2,8 +2,10 @@
 
 import math
 import pickle
+import re
 import shlex
 import sqlite3
+import unicodedata
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -41,7 +43,7 @@ class MessageTable:
         self._roles = {name: role for role, names in ROLES.items() for name in names}
         self._roles |= dict.fromkeys(_CALL_ROLES, "assistant")
         self._given_roles = {
-            overrides[role].lower(): role for role in ("user", "assistant") if overrides.get(role)
+            _plain_role(overrides[role]): role for role in ("user", "assistant") if overrides.get(role)
         }
         self._refused = {part for part, path in overrides.items() if not path}
         self._used = {columns.conversation, *columns.parts.values(), *columns.order}
@@ -167,7 +169,7 @@ class MessageTable:
 
     def _written_role(self, values: Values) -> str:
         role = cell(values, self._parts["role"])
-        return "" if role is None else str(role).strip().lower()
+        return "" if role is None else _plain_role(str(role))
 
     def _conversation(self, key: str, rows: list[Row]) -> Values:
         rows = self._in_order(rows)
@@ -270,6 +272,10 @@ class MessageTable:
             )
 
 
+def _plain_role(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".:").lower()
+
+
 def _content(value: Any, is_result: bool) -> Any:
     """Return a message's text, or its blocks if the cell holds or spells a list of them."""
     if isinstance(value, list | dict):
@@ -312,8 +318,9 @@ def _rank(value: Any) -> float | None:
         return number if math.isfinite(number) else None
     except (TypeError, ValueError, OverflowError):
         pass
+    text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", str(value).strip().removesuffix(" UTC"))
     try:
-        time = datetime.fromisoformat(str(value).strip().removesuffix(" UTC"))
+        time = datetime.fromisoformat(text)
     except ValueError:
         return None
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
