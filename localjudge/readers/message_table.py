@@ -43,7 +43,9 @@ class MessageTable:
         self._roles = {name: role for role, names in ROLES.items() for name in names}
         self._roles |= dict.fromkeys(_CALL_ROLES, "assistant")
         self._given_roles = {
-            _plain_role(overrides[role]): role for role in ("user", "assistant") if overrides.get(role)
+            _plain_role(overrides[role]): role
+            for role in ("user", "assistant")
+            if overrides.get(role)
         }
         self._refused = {part for part, path in overrides.items() if not path}
         self._used = {columns.conversation, *columns.parts.values(), *columns.order}
