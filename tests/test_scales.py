@@ -102,7 +102,8 @@ def test_no_path_drops_a_score_of_zero(run, monkeypatch, tmp_path, data, highest
     assert report["rubrics"]["s"]["by"]["0"]["mean"] == 0
     assert report["rubrics"]["s"]["worst"][0]["score"] == 0
     page = re.search(r'application/json">(.*?)</script>', Path("a.html").read_text("utf-8"))
-    assert [entry["grades"][0]["score"] for entry in json.loads(page[1])] == scores
+    questions = [item for item in json.loads(page[1])[1:] if isinstance(item, dict)]
+    assert [question["grades"][0]["score"] for question in questions] == scores
     assert run("report", "--runs", "--json").json["batches"][0]["rubrics"]["s"]["mean"] == mean
 
     run("export", "--baseline", "-o", "baseline.json")

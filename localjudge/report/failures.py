@@ -40,9 +40,9 @@ def split_failures(
     splits = {}
     for run, rubric in of_content:
         found = [
-            (None if other is None else _passes(other, retrieval_rubric), count)
+            (None if other is None else passes(other, retrieval_rubric), count)
             for score, other, count in count_score_pairs(store, run, retrieval, scope)
-            if not _passes(score, rubric)
+            if not passes(score, rubric)
         ]
         splits[run.name] = FailureSplit(
             retrieval_rubric=retrieval.name,
@@ -63,7 +63,8 @@ def _retrieval_rank(rubric: Rubric) -> int:
     return 4 if rubric.reference == "required" else 1
 
 
-def _passes(score: float, rubric: Rubric) -> bool:
+def passes(score: float, rubric: Rubric) -> bool:
+    """Return whether a score counts as a pass when failures are split."""
     if rubric.pass_at is None and rubric.check and rubric.check.kind == "retrieval-mrr":
         return score > 0
     return score >= (rubric.scale.usual_pass if rubric.pass_at is None else rubric.pass_at)

@@ -1,0 +1,167 @@
+// One question: its row in the list, and what the row opens to.
+
+const STEPS_IN_VIEW = 2;
+const CHARACTERS_IN_VIEW = 1200;
+
+function prose(text, className) {
+  return Object.assign(element("p", `text ${className ?? ""}`, text), { dir: "auto" });
+}
+
+// A long prompt or passage would push the response and its grades off the screen.
+function shortened(text) {
+  if (text.length <= 1.5 * CHARACTERS_IN_VIEW) return prose(text);
+  const shown = prose(`${text.slice(0, CHARACTERS_IN_VIEW)}… `);
+  const button = element("button", "link", `Show all ${text.length.toLocaleString("en")} characters`);
+  button.addEventListener("click", () => Object.assign(shown, { textContent: text, tabIndex: -1 }).focus({ preventScroll: true }));
+  shown.append(button);
+  return shown;
+}
+
+function field(title, ...content) {
+  return content.some(Boolean) ? element("div", "field", element("h4", "", title), ...content) : null;
+}
+
+// What is folded away is built only if it is opened.
+function folded(title, build) {
+  const details = element("details", "folded", element("summary", "", title));
+  details.addEventListener("toggle", () => details.append(...build()), { once: true });
+  return details;
+}
+
+function badge(grade) {
+  const text = grade.badge ?? resultLabel(grade.winner ?? grade.status);
+  const made = element("span", `badge tone-${grade.shade ? Math.round(grade.shade) : (grade.winner ?? "none")}`, text);
+  if (isScoreboard) made.title = layout.systems[grade.system];
+  return made;
+}
+
+function scoresOf(question) {
+  return layout.rubrics.map((name, rubric) => {
+    const grades = question.grades.filter((grade) => grade.rubric === rubric);
+    const ofSystem = (_, system) => grades.find((grade) => grade.system === system);
+    const shown = isScoreboard ? layout.systems.map(ofSystem) : [grades[0]];
+    const badges = shown.map((grade) => (grade ? badge(grade) : element("span", "badge tone-none", "–")));
+    return element("span", "scores", element("span", "muted", name), element("span", "badges", ...badges));
+  });
+}
+
+function bubble({ role, text }) {
+  return element("div", `message ${role}`, element("h5", "", role), shortened(text));
+}
+
+// Only the user's last message, and any short tool exchange, stands before the graded turn.
+function conversationOf(place) {
+  const messages = messagesUpTo(place);
+  const asked = messages.findLastIndex((message) => message.role === "user");
+  const steps = messages.slice(asked + 1);
+  const fold = (some, words) => folded(`${some.length} ${words}${some.length > 1 ? "s" : ""}`, () => some.map(bubble));
+  return [
+    asked > 0 && fold(messages.slice(0, asked), "earlier message"),
+    asked >= 0 && bubble(messages[asked]),
+    ...(steps.length > STEPS_IN_VIEW ? [fold(steps, "further message")] : steps.map(bubble)),
+  ];
+}
+
+function metadataOf(answer) {
+  const entries = [...answer.metadata].map(([name, value]) => {
+    const link = Object.assign(element("a", "", value), { href: `#${new URLSearchParams([[`meta.${name}`, value]])}` });
+    return element("li", "", `${name}: `, link);
+  });
+  return entries.length > 0 && element("ul", "metadata", ...entries);
+}
+
+function passagesOf({ passages }) {
+  if (!passages) return null;
+  if (!passages.length) return prose("(nothing was retrieved)", "muted");
+  return element("ol", "passages", ...passages.map((place) => element("li", "", shortened(textAt(place)))));
+}
+
+// The parts of a record that systems may share. `whose` says whose it is.
+const PARTS = {
+  instruction: ({ instruction }, whose) =>
+    isConversation(instruction)
+      ? field(`Conversation${whose}`, ...conversationOf(instruction))
+      : field(`Instruction${whose}`, instruction && shortened(textAt(instruction))),
+  reference: ({ reference }, whose) => field(`Reference${whose}`, reference && prose(textAt(reference))),
+  ownRubric: ({ ownRubric }, whose) => field(`Rubric${whose}`, ownRubric && prose(textAt(ownRubric))),
+  passages: (answer, whose) => field(`Passages${whose}`, passagesOf(answer)),
+  metadata: (answer, whose) => field(`Metadata${whose}`, metadataOf(answer)),
+};
+
+function responseOf({ instruction, response }) {
+  if (layout.scoresOnly) return null;
+  if (isConversation(response)) return field("Graded conversation", ...messagesUpTo(response).map(bubble));
+  return field(isConversation(instruction) ? "Graded turn" : "Response", prose(textAt(response) || "(empty)", "response"));
+}
+
+function feedbackOf(grade) {
+  const unpaired = isScoreboard && grade.system > 0 && "score" in grade && !("change" in grade);
+  const notes = [grade.forced && "forced", grade.fault && resultLabel(grade.fault), unpaired && "not compared"];
+  const note = element("span", "muted", notes.filter(Boolean).join(", "));
+  const order = (first, second) => prose(`With ${first} shown as A, and ${second} as B:`, "muted");
+  return element(
+    "div",
+    "feedback",
+    element("p", "", badge(grade), " ", element("b", "", layout.rubrics[grade.rubric]), " ", note),
+    grade.swapped && layout.kind !== "dataset" && order(sides[0], sides[1]),
+    grade.feedback && prose(textAt(grade.feedback)),
+    grade.swapped && (layout.kind === "dataset" ? prose("With the two swapped:", "muted") : order(sides[1], sides[0])),
+    grade.swapped && prose(textAt(grade.swapped)),
+    grade.reason && prose(`Not graded: ${textAt(grade.reason)}`),
+  );
+}
+
+function contentOf(question) {
+  const answers = question.answers.filter(Boolean);
+  const several = question.answers.length > 1;
+  const valueOf = (answer, part) => JSON.stringify(part === "metadata" ? [...answer.metadata] : answer[part]);
+  const isShared = (part) => answers.every((answer) => valueOf(answer, part) === valueOf(answers[0], part));
+  const shared = (part, whose = "") => isShared(part) && PARTS[part](answers[0], whose);
+  const gradesOf = (system) => field("Grades", ...question.grades.filter((grade) => grade.system === system).map(feedbackOf));
+
+  const columns = question.answers.map((answer, system) => {
+    const name = layout.kind === "dataset" ? `Response ${sides[system]}` : sides[system];
+    const heading = several && element("h3", "", name, answer && answer.id !== question.id && ` (${answer.id})`);
+    if (!answer) return element("section", "answer", heading, prose("No record of this question.", "muted"));
+    const own = (part) => !isShared(part) && PARTS[part](answer, ` of ${name}`);
+    const graded = [responseOf(answer), gradesOf(system)];
+    if (isConversation(answer.response)) graded.reverse(); // a whole conversation may run to many screens
+    const parts = [own("instruction"), ...graded, ...["reference", "ownRubric", "passages", "metadata"].map(own)];
+    return element("section", "answer", heading, ...parts);
+  });
+  const ofAll = answers.length > 1 ? `, the same for ${answers.length > 2 ? "all" : "both"}` : "";
+  return element(
+    "div",
+    "content",
+    !isShared("instruction") && element("p", "notice", "The systems were given different instructions."),
+    shared("instruction"),
+    shared("reference"),
+    element("div", several ? "answers" : "answers single", ...columns),
+    gradesOf(undefined),
+    shared("ownRubric"),
+    shared("passages", ofAll),
+    shared("metadata", ofAll),
+  );
+}
+
+function rowOf(question, isOpen) {
+  const { response } = question.answers.find(Boolean);
+  const batch = batches.length > 1 && `batch ${question.batch}`;
+  const notes = [question.title && question.id, batch, question.former && "no longer in the source"];
+  // Many users say "Thanks", so the start of the reply helps to tell rows apart.
+  const reply = question.answers.length === 1 && !isConversation(response) && textAt(response).slice(0, 200);
+  const about = element(
+    "span",
+    "about",
+    Object.assign(element("span", "title", question.title || question.id), { dir: "auto" }),
+    reply && Object.assign(element("span", "reply muted", reply), { dir: "auto" }),
+    element("span", "id muted", notes.filter(Boolean).join(" · ")),
+  );
+  const row = element("details", "question", element("summary", "", about, element("span", "all-scores", ...scoresOf(question))));
+  row.dataset.number = question.number;
+  const fill = () => row.open && row.children.length === 1 && row.append(contentOf(question));
+  row.addEventListener("toggle", fill);
+  row.open = isOpen;
+  fill();
+  return row;
+}
