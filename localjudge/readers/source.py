@@ -4,14 +4,15 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from localjudge.errors import InputError
 from localjudge.readers import delimited, json_text, parquet, sqlite
-from localjudge.readers.limits import MAX_ROW, ROW_TOO_LARGE, SizeCounter
+from localjudge.readers.limits import MAX_DOCUMENT, MAX_ROW, ROW_TOO_LARGE, SizeCounter
 from localjudge.readers.rows import Notify, Recogniser, Row
 from localjudge.readers.shapes import azure, inspect_ai, promptfoo
 from localjudge.readers.stream import STDIN, decode, open_bytes, peek
@@ -32,6 +33,8 @@ class Source:
     """A file of questions and references, whose rows are joined to these."""
     spool_folder: Path | None = None
     """Where a large pipe or query is held meanwhile."""
+    rows: Sequence[Row] = ()
+    """Data that is in memory already. `path` is then only what messages call it."""
 
     @property
     def label(self) -> str:
@@ -43,6 +46,8 @@ class Source:
 
     @property
     def identity(self) -> dict[str, str]:
+        if self.rows:
+            return {"python": f"{self.label}, in Python"}
         # Not resolved: a link such as latest.csv stays the same source when it is moved on.
         path = self.label if self.path == STDIN else os.path.normpath(self.path.absolute())
         parts = {"path": path, "table": self.table, "sql": self.sql}
@@ -54,7 +59,11 @@ def read_rows(
 ) -> Generator[Row, None, None]:
     """Yield the source's rows, held to the limits. `notify` is told what had to be guessed."""
     try:
-        with open_bytes(source.path, source.spool_folder) as (stream, file_size):
+        with (
+            nullcontext((io.BytesIO(), MAX_DOCUMENT))
+            if source.rows
+            else open_bytes(source.path, source.spool_folder)
+        ) as (stream, file_size):
             file_size += sqlite.size_of_log(source.path)
             counter = SizeCounter(file_size)
             for row in _rows(source, stream, file_size, recognise, notify):
@@ -78,6 +87,9 @@ def _rows(
     source: Source, stream: IO[bytes], file_size: int, recognise: Recogniser, notify: Notify
 ) -> Iterator[Row]:
     """Yield the rows in whichever format the content shows, since extensions mislead."""
+    if source.rows:
+        yield from (replace(row, values=dict(row.values)) for row in source.rows)
+        return
     magic = peek(stream, 16)
     if magic == SQLITE_MAGIC:  # where no rows is an answer, not a fault
         yield from sqlite.read(

@@ -43,7 +43,12 @@ class Dataset:
     @property
     def is_imported(self) -> bool:
         """False for a dataset that we made from others, such as the pairs of a comparison."""
-        return "path" in self.source
+        return "path" in self.source or self.is_from_python
+
+    @property
+    def is_from_python(self) -> bool:
+        """Whether it was in memory. A command that is given no name prefers one from a file."""
+        return "python" in self.source
 
 
 def all_datasets(store: Store) -> dict[str, Dataset]:
@@ -66,6 +71,7 @@ def get_dataset(store: Store, name: str | None) -> Dataset:
     if not datasets:
         raise InputError(f"{store.path} has no records. Run `localjudge grade FILE` first.")
     imported = [dataset for dataset in datasets.values() if dataset.is_imported]
+    imported = [dataset for dataset in imported if not dataset.is_from_python] or imported
     if name is None and len(imported) == 1:
         return imported[0]
     problem = "Name a dataset" if name is None else f"There is no dataset '{name}'"

@@ -42,17 +42,21 @@ def import_records(
     named: bool,
     append: bool,
     reject: Callable[[str, str], None],
+    on_record: Callable[[str, str], None] | None = None,
 ) -> ImportCounts:
     """Make these the dataset's records, and return what changed.
 
     `records` pairs each with its place in the source. `named` says the user chose the name.
     `reject` hears the place and the fault of a record that cannot go in, and may raise.
+    `on_record` hears the place and the stored id of each of the others.
     """
     with store.transaction():
         dataset = _claim_name(store, name, source, named)
         merge = _Merge(store, dataset, append, reject)
         for place, record in records:
-            merge.take(place, record if isinstance(record, Arrival) else Arrival(record))
+            key = merge.take(place, record if isinstance(record, Arrival) else Arrival(record))
+            if on_record and key:
+                on_record(place, key)
         return merge.finish()
 
 
@@ -100,22 +104,23 @@ class _Merge:
         self._position: int = store.value(last, (dataset.id,)) if append else 0
         store.execute("create temp table seen (record_id integer primary key, place, copies)")
 
-    def take(self, place: str, arrival: Arrival) -> None:
+    def take(self, place: str, arrival: Arrival) -> str | None:
+        """Merge one record, and return the id that it is stored under, if it is."""
         record, conversation = arrival.record, arrival.conversation
         text_hash, content_hash = record_hashes(record)
         key = record.id
         is_purged = conversation and self._tombstones.cover(conversation, "")
         if is_purged or self._tombstones.cover(key, content_hash):
             self._counts.purged += 1
-            return
+            return None
         row = self._current(key)
         if row and row["place"]:
             if row["content_hash"] != content_hash:
                 self._reject(place, f"a different record, at {row['place']}, has the same id")
-                return
+                return None
             if key != derived_id(content_hash):
                 self._counts.repeated += 1
-                return
+                return key
             self._store.execute(
                 "update seen set copies = copies + 1 where record_id = ?", (row["id"],)
             )
@@ -138,6 +143,7 @@ class _Merge:
                 self._counts.added += 1
             row_id = self._insert(key, position, arrival, text_hash, content_hash)
         self._store.execute("insert or replace into seen values (?, ?, 1)", (row_id, place))
+        return key
 
     def finish(self) -> ImportCounts:
         counts = self._counts

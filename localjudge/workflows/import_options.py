@@ -2,13 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from localjudge.conversations.turns import Turns
 from localjudge.readers.assembling import parse_maps
+from localjudge.readers.rows import Row
 
 _OF_JOINED_FILE = ("join_table", "join_encoding", "join_delimiter")
 _OF_ONE_FILE = ("table", "sql")
@@ -38,6 +39,10 @@ class ImportOptions:
     forget_mapping: bool = False
     append: bool = False
     skip_bad: bool = False
+    rows: Sequence[Row] = ()
+    """From Python: data to read in place of the file."""
+    on_record: Callable[[str, str], None] | None = None
+    """Is told each record's place in the source and its id, in order, and even if it repeats."""
 
     @property
     def need_a_file(self) -> bool:

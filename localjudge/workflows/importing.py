@@ -84,6 +84,7 @@ def import_into(store: Store, file: Path, options: ImportOptions) -> ImportResul
                 named=plan.may_replace_source,
                 append=options.append,
                 reject=reading.reject,
+                on_record=options.on_record,
             )
             save_mapping(store, plan.dataset, to_remember(plan.options))
             reading.notices += [plan.reminder] if plan.remembered else []
@@ -115,7 +116,7 @@ def import_into(store: Store, file: Path, options: ImportOptions) -> ImportResul
 
 def check_file(store: Store, file: Path, options: ImportOptions) -> None:
     """Read a file through and store nothing, to raise any error in it early."""
-    paths = filter(None, (file, options.join, options.sql_file))
+    paths = filter(None, (None if options.rows else file, options.join, options.sql_file))
     if all(path.is_file() for path in paths) and not options.skip_bad:  # a pipe is read only once
         plan = _plan(store, file, options)
         with plan.explaining_errors(), plan.assembly.records() as records:
@@ -139,6 +140,7 @@ def _plan(store: Store, file: Path, given: ImportOptions) -> _Plan:
         encoding=options.encoding,
         delimiter=options.delimiter,
         conversation_id=options.conversation_id,
+        rows=options.rows,
         spool_folder=store.path.parent,
     )
     reading = Reading(

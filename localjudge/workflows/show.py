@@ -104,9 +104,12 @@ def show_prompt(
 
 
 def _look_up(store: Store, key: str, reference: str | None) -> _Found:
-    imported = [name for name, dataset in all_datasets(store).items() if dataset.is_imported]
+    datasets = all_datasets(store)
+    imported = [name for name, dataset in datasets.items() if dataset.is_imported]
     names = [reference] if reference else imported
     matches = {name: found for name in names if (found := _look_in(store, key, name))}
+    from_files = [name for name in imported if not datasets[name].is_from_python]
+    matches = {name: matches[name] for name in from_files if name in matches} or matches
     if not matches:
         raise InputError(f"No record has the id '{key}'. `localjudge export --records` lists them.")
     if len(matches) > 1:
