@@ -3,17 +3,21 @@
 import os
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from localjudge.checks import KINDS, Check, check_of_function, make_check
+from localjudge.checks.check import FUNCTION, stored_function
 from localjudge.errors import InputError
 from localjudge.hashing import hash_value
 from localjudge.scale import FIVE_POINTS, PASS_FAIL, Scale
 from localjudge.system.files import bundled, read_text
+
+if TYPE_CHECKING:
+    from localjudge.records import Record
 
 Use = Literal["required", "optional", "never"]
 Subject = Literal["response", "context", "conversation"]
@@ -118,6 +122,9 @@ class Rubric:
         return hash_value({k: v for k, v in rubric_table(self).items() if k not in unhashed})
 
 
+RubricLike = Rubric | str | os.PathLike[str] | Callable[["Record"], float]
+"""What Python takes for a rubric: also a name, a path, or a function of a record."""
+
 IN_TEMPLATE = Rubric(name="template", criteria="In the template.", scores=("In the template.",) * 5)
 """Stands in where a user's template has its rubric written into it."""
 
@@ -162,6 +169,8 @@ def parse_rubric(name: str, table: object) -> Rubric:
     scores = fields.pop("scores", {})
     if "check" in others:
         kind = others.pop("check")
+        if kind == FUNCTION and "code" in others:
+            return _of_check(name, make_check(kind, stored_function, others), fields)
         if scores or not isinstance(kind, str) or kind not in KINDS:
             raise InputError(f"'check' takes no [scores], and is one of: {', '.join(KINDS)}")
         check = make_check(kind, KINDS[kind], others)
@@ -182,6 +191,17 @@ def rubric_of_function(function: Callable[..., float]) -> Rubric:
     """Return a rubric whose check is a user's function of a record."""
     check = check_of_function(function)
     return _of_check(check.settings["name"], check, {})
+
+
+def list_rubrics(given: Iterable[RubricLike] | RubricLike) -> list[RubricLike]:
+    """Return one rubric, or several, as a list."""
+    if isinstance(given, Rubric | str | os.PathLike) or callable(given):
+        return [given]
+    if isinstance(given, Iterable) and not isinstance(given, Mapping):
+        listed = list(given)
+        if all(isinstance(r, Rubric | str | os.PathLike) or callable(r) for r in listed):
+            return listed
+    raise InputError("Give a rubric's name or path, a Rubric, a function, or a list of these.")
 
 
 def parse_criterion(text: str) -> Rubric:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from types import UnionType
 from typing import TYPE_CHECKING, Any, get_args, get_origin
 
+from localjudge.checks.fingerprint import fingerprint
 from localjudge.errors import InputError
 from localjudge.scale import PASS_FAIL, SHARE, Scale
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 Scorer = Callable[["Record"], float]
 """Returns a record's score; True and False are 1 and 0. It may raise MissingValueError."""
+
+FUNCTION = "function"
+"""The kind of a check that is a user's function."""
 
 
 class CheckFailedError(Exception):
@@ -35,6 +39,8 @@ class Check:
     settings: Mapping[str, Any] = field(hash=False)
     scoring: Scoring = field(compare=False)
     description: str = field(compare=False)
+    function: Scorer | None = field(default=None, hash=False)
+    """The user's function, unless the check was read back from a store or a file."""
 
 
 def make_check(kind: str, build: Callable[..., Scoring], settings: Mapping[str, Any]) -> Check:
@@ -67,14 +73,23 @@ def check_of_function(function: Callable[["Record"], float]) -> Check:
         return float(result)
 
     returns = getattr(function, "__annotations__", {}).get("return")
+    pass_fail = returns in (bool, "bool")
     return Check(
-        kind="function",
-        settings={"name": name},
-        scoring=Scoring(
-            score, PASS_FAIL if returns in (bool, "bool") else SHARE, reads_metadata=True
-        ),
+        kind=FUNCTION,
+        settings={"name": name, "code": fingerprint(function), "pass_fail": pass_fail},
+        scoring=Scoring(score, PASS_FAIL if pass_fail else SHARE, reads_metadata=True),
         description=inspect.getdoc(function) or f"The function {name}.",
+        function=function,
     )
+
+
+def stored_function(name: str, code: str, pass_fail: bool) -> Scoring:
+    """Stand in for a function, of which a store or a file keeps the grades but not the code."""
+
+    def score(_: "Record") -> float:
+        raise CheckFailedError(f"{name} is a Python function, which only evaluate() can run")
+
+    return Scoring(score, PASS_FAIL if pass_fail else SHARE, reads_metadata=True)
 
 
 def _types_in(annotation: Any) -> list[type]:

@@ -5,13 +5,20 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Literal, Self
 
 from localjudge.engine import CONTEXT_TOKENS
+from localjudge.errors import InputError
 from localjudge.judge.grader import Grader
 from localjudge.judge.options import JudgeOptions, require_count
 from localjudge.judge.streaming import SampleCache
 from localjudge.records import Grade, Record
-from localjudge.rubrics import IN_TEMPLATE, OWN, Rubric, load_rubric, rubric_of_function
-
-RubricLike = Rubric | str | os.PathLike[str] | Callable[[Record], float]
+from localjudge.rubrics import (
+    IN_TEMPLATE,
+    OWN,
+    Rubric,
+    RubricLike,
+    list_rubrics,
+    load_rubric,
+    rubric_of_function,
+)
 
 # The released default is 1.0. This very object, and no other 1.0, means that none was given.
 _PROFILE_TEMPERATURE = float("1")
@@ -105,17 +112,27 @@ class Judge:
         grades' worth of work is done on those not yet yielded.
         """
         require_count("samples", samples)
-        listed = (
-            [rubrics]
-            if isinstance(rubrics, Rubric | str | os.PathLike) or callable(rubrics)
-            else rubrics
-        )
-        loaded = [_load(rubric) for rubric in listed]
+        if hasattr(records, "columns"):  # a DataFrame, which would yield no rows
+            raise _not_a_record(records)
+        loaded = [_load(rubric) for rubric in list_rubrics(rubrics)]
         self._grader.require_rubric(loaded, pairwise=pairwise)
-        assignments = ((record, loaded) for record in records)
+        assignments = ((_checked(record), loaded) for record in records)
         return self._grader.grade(
             assignments, samples=samples, pairwise=pairwise, cache=cache, progress=progress
         )
+
+
+def _checked(record: object) -> Record:
+    if not isinstance(record, Record):
+        raise _not_a_record(record)
+    return record
+
+
+def _not_a_record(value: object) -> InputError:
+    return InputError(
+        f"A Judge grades Records, and was given a {type(value).__name__}. For a DataFrame, "
+        "a dataset, dicts or a file, use localjudge.evaluate(data, rubrics)."
+    )
 
 
 def _load(rubric: RubricLike) -> Rubric | None:

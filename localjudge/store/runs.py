@@ -5,9 +5,10 @@ import os
 import socket
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from localjudge.checks.check import FUNCTION
 from localjudge.rubrics import OWN, Rubric, parse_rubric, rubric_table
 from localjudge.scale import FIVE_POINTS, Scale
 from localjudge.store.database import Store, now, to_json
@@ -33,6 +34,10 @@ class RubricChoice:
     @property
     def is_check(self) -> bool:
         return bool(self.rubric and self.rubric.check)
+
+    @property
+    def is_function(self) -> bool:
+        return bool(self.rubric and self.rubric.check and self.rubric.check.kind == FUNCTION)
 
     @property
     def scale(self) -> Scale:
@@ -159,7 +164,11 @@ def start_run(
                 setup_id=store.find_or_insert("setups", setup),
                 pass_at=choice.rubric and choice.rubric.pass_at,
             )
-    return rubric_runs_of(store, dataset, run_id)
+    return [
+        # The store cannot keep a function's code.
+        replace(stored, choice=choice) if choice.is_function else stored
+        for stored, choice in zip(rubric_runs_of(store, dataset, run_id), choices, strict=True)
+    ]
 
 
 def end_run(store: Store, run: Run, engine: dict[str, Any] | None) -> None:

@@ -111,6 +111,15 @@ def carry_over_grades(store: Store, rubric_run: RubricRun) -> None:
         )
 
 
+def withdraw_grades(store: Store, rubric_run: RubricRun) -> None:
+    """Make all of a rubric's grades pending from this run on. Earlier runs still see them."""
+    store.execute(
+        """update grades set replaced_in = :run where setup_id = :setup and replaced_in is null
+        and record_id in (select id from records where dataset_id = :dataset)""",
+        rubric_run.parameters,
+    )
+
+
 def carry_over_skips(store: Store, rubric_run: RubricRun) -> None:
     """Keep a skipped record skipped when its metadata alone has changed."""
     sql = f"insert into skips select new.id, :setup, :run {_with_earlier_row_of('skips')}"

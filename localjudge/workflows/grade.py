@@ -14,6 +14,7 @@ from localjudge.readers import STDIN, Source
 from localjudge.report.imports import format_import
 from localjudge.report.score_sets import ScoreSet, judge_difference
 from localjudge.report.summary import Summary, summarise
+from localjudge.rubrics import RubricLike
 from localjudge.store.batches import count_left_ungraded
 from localjudge.store.database import Store
 from localjudge.store.datasets import (
@@ -50,7 +51,7 @@ class GradeOptions:
     db: Path
     target: str | None = None
     """A file to import, or a dataset's name."""
-    rubrics: Sequence[str] = ()
+    rubrics: Sequence[RubricLike] = ()
     criteria: Sequence[str] = ()
     ids: Sequence[str] = ()
     """Grade only these records."""
@@ -68,7 +69,7 @@ class GradeOptions:
     def file(self) -> Path | None:
         """Return the file to import, or None if the target is a dataset."""
         path = Path(self.target or ".")
-        if path == STDIN or (path.exists() and not path.is_dir()):
+        if self.source.rows or path == STDIN or (path.exists() and not path.is_dir()):
             return path
         if self.target and not self.db.exists():
             raise InputError(f"There is no file or dataset '{self.target}'.")

@@ -1,5 +1,6 @@
 """Which rubrics a run uses."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,12 @@ from localjudge.judge.options import JudgeOptions
 from localjudge.rubrics import (
     IN_TEMPLATE,
     OWN,
+    Rubric,
+    RubricLike,
     builtin_names,
     load_rubric,
     parse_criterion,
+    rubric_of_function,
     rubric_path,
 )
 from localjudge.store.database import Store
@@ -23,17 +27,22 @@ from localjudge.system.progress import notice
 _DEFAULTS = ("correctness", "relevance", "logical-robustness")
 
 
-def load_choices(names_or_paths: Sequence[str], criteria: Sequence[str] = ()) -> list[RubricChoice]:
-    """Load what `-r` and `--criterion` give, each rubric once."""
+def load_choices(rubrics: Sequence[RubricLike], criteria: Sequence[str] = ()) -> list[RubricChoice]:
+    """Load what `-r` and `--criterion` give, or Python does, each rubric once."""
     asked = [RubricChoice("", parse_criterion(text)) for text in criteria]
-    choices = list(dict.fromkeys([*map(load_choice, names_or_paths), *asked]))
+    choices = list(dict.fromkeys([*map(load_choice, rubrics), *asked]))
     for name, count in Counter(choice.name for choice in choices).items():
         if count > 1:
             raise InputError(f"Two different rubrics are called '{name}'. Rename one of them.")
     return choices
 
 
-def load_choice(name_or_path: str) -> RubricChoice:
+def load_choice(given: RubricLike) -> RubricChoice:
+    if isinstance(given, Rubric):
+        return RubricChoice("", given)
+    if callable(given):
+        return RubricChoice("", rubric_of_function(given))
+    name_or_path = os.fspath(given)
     if name_or_path == OWN:
         return RubricChoice(OWN, None)
     builtin = name_or_path in builtin_names()
@@ -65,8 +74,12 @@ def remembered_choices(
         return []
     for run_id in reversed(run_ids(store, dataset).values()):
         used = [rubric_run.choice for rubric_run in rubric_runs_of(store, dataset, run_id)]
-        if used[0].rubric != IN_TEMPLATE:
-            return list(map(_reload, used))
+        runnable = [choice for choice in used if not choice.is_function]
+        if runnable and used[0].rubric != IN_TEMPLATE:
+            for choice in used:
+                if choice.is_function:
+                    notice(f"{choice.name} is a Python function, so it is left out.")
+            return list(map(_reload, runnable))
     return []
 
 
@@ -82,7 +95,7 @@ def default_choices(store: Store, dataset: Dataset) -> list[RubricChoice]:
 
 
 def _reload(choice: RubricChoice) -> RubricChoice:
-    if not choice.source:  # a criterion, or one from a baseline file
+    if not choice.source:  # a criterion, or one from Python or a baseline file
         return choice
     if Path(choice.source).is_absolute() and not Path(choice.source).is_file():
         notice(f"{choice.source} is gone; using the copy of that rubric in the store.")

@@ -9,11 +9,13 @@ from typing import Any, Self
 from localjudge.errors import StoreBusyError
 from localjudge.judge.grader import Assignment, Grader
 from localjudge.judge.identity import split_sample_key
+from localjudge.judge.shortcuts import grade_without_model
 from localjudge.judge.tasks import KnownScores
 from localjudge.records import Grade, Sample
 from localjudge.store import saving
 from localjudge.store.database import Store
 from localjudge.store.datasets import Dataset
+from localjudge.store.grades import all_grades
 from localjudge.store.queue import Pending, Queue
 from localjudge.store.runs import (
     CHECKS,
@@ -64,7 +66,22 @@ def begin_run(
             check = rubric_run.choice.rubric and rubric_run.choice.rubric.check
             if not (check.scoring.reads_metadata if check else grader.reads_metadata):
                 saving.carry_over_grades(store, rubric_run)
+            if check and check.function and _has_stale_grade(store, rubric_run):
+                saving.withdraw_grades(store, rubric_run)
         return Queue(store, rubric_runs, plan, grader.context_size, rows)
+
+
+def _has_stale_grade(store: Store, rubric_run: RubricRun) -> bool:
+    """Return whether a user's function now disagrees with a grade that it gave before.
+
+    Its hash cannot cover all that it reads, such as another module or a file.
+    """
+    for old in all_grades(store, [rubric_run]):
+        if old.status == "ok":
+            new = grade_without_model(old.record, rubric_run.choice.rubric, pairwise=False)
+            if new is None or new.score != old.score:
+                return True
+    return False
 
 
 def assignment_of(pending: Pending) -> Assignment:
