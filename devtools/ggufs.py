@@ -171,21 +171,41 @@ def _random(
     return _write(path, shape, tokens, _as_floats(weights), None, header, architecture)
 
 
-def twin(path: Path, layers: int, *, shape: Shape | None = None) -> Path:
+def twin(path: Path, layers: int, *, shape: Shape | None = None, four_bit: bool = False) -> Path:
     """Write random weights with Mistral-7B's shape and tokenizer, and so with its speed."""
     tokens = _mistral_vocabulary()
-    shape = shape or Shape(layers, 4096, 14336, heads=32, kv_heads=8, head_width=128)
+    shape = shape or mistral_shape(layers)
+    sizes = shape.matrices(len(tokens))
+    kinds = {name: q4_k_m_type(name, shape.layers) if four_bit else _Q8_0 for name in sizes}
     random = np.random.default_rng(0)
-    by_size: dict[tuple[int, int], NDArray[np.uint8]] = {}
-    for rows, columns in sorted(set(shape.matrices(len(tokens)).values())):
-        blocks = np.empty((rows, columns // 32), [("scale", "<f2"), ("values", "i1", 32)])
-        blocks["scale"] = 1e-4
+    matrices = {}
+    for (rows, columns), kind in sorted({(sizes[name], kinds[name]) for name in sizes}):
+        blocks = np.zeros((rows, columns // gguf.GGML_QUANT_SIZES[kind][0]), _BLOCKS[kind.name])
+        blocks["scale"] = 1e-4 if kind == _Q8_0 else 1e-5
         blocks["values"] = random.integers(-127, 128, blocks["values"].shape, dtype=np.int8)
-        by_size[rows, columns] = blocks.view(np.uint8)
-    weights = {name: by_size[size] for name, size in shape.matrices(len(tokens)).items()}
-    return _write(path, shape, tokens, weights)
+        matrices[(rows, columns), kind] = blocks.view(np.uint8)
+    weights = {name: matrices[sizes[name], kinds[name]] for name in sizes}
+    return _write(path, shape, tokens, weights, kinds=kinds)
 
 
+def mistral_shape(layers: int) -> Shape:
+    return Shape(layers, 4096, 14336, heads=32, kv_heads=8, head_width=128)
+
+
+def q4_k_m_type(name: str, layers: int) -> gguf.GGMLQuantizationType:
+    """Return the type that `llama-quantize` gives a matrix of Mistral's in Q4_K_M."""
+    more_bits = name == "output"
+    if name.endswith(("attn_v", "ffn_down")):
+        layer, eighth = int(name.split(".")[1]), layers // 8
+        more_bits = layer < eighth or layer >= 7 * layers // 8 or (layer - eighth) % 3 == 2
+    return gguf.GGMLQuantizationType["Q6_K" if more_bits else "Q4_K"]
+
+
+_BLOCKS: dict[str, Any] = {
+    "Q8_0": [("scale", "<f2"), ("values", "i1", 32)],
+    "Q4_K": [("scale", "<f2", 2), ("values", "i1", 140)],
+    "Q6_K": [("values", "i1", 208), ("scale", "<f2")],
+}
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 _UINT32 = gguf.GGUFValueType.UINT32
 
@@ -234,6 +254,7 @@ def _write(
     chat_template: str | None = None,
     header: Header | None = None,
     architecture: str = "llama",
+    kinds: Mapping[str, gguf.GGMLQuantizationType] | None = None,
 ) -> Path:
     unfinished = path.with_suffix(".partial")
     writer = gguf.GGUFWriter(unfinished, architecture)
@@ -263,7 +284,7 @@ def _write(
     for name in (*norms, "output_norm") if architecture == "llama" else ():
         writer.add_tensor(f"{name}.weight", np.ones(shape.width, np.float32))
     for name, values in weights.items():
-        kind = _Q8_0 if values.dtype == np.uint8 else None
+        kind = (kinds or {}).get(name, _Q8_0) if values.dtype == np.uint8 else None
         suffix = "" if name.endswith((".bias", ".ssm_a", ".ssm_d")) else ".weight"
         writer.add_tensor(name + suffix, values, raw_dtype=kind)
     writer.write_header_to_file()

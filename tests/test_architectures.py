@@ -1,6 +1,7 @@
 """Models whose cache is not a plain transformer's give the logits of one-at-a-time runs."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,10 +9,10 @@ import pytest
 
 from devtools import ggufs
 from localjudge import Judge, LocalJudgeError, Record, models
-from localjudge.engine import kernel, llama
+from localjudge.engine import Options, kernel, llama
 from localjudge.engine.kernel.session import Session
-from localjudge.engine.memory import plan_memory
 from localjudge.engine.scheduler import Limits
+from localjudge.judge.planning import plan_for
 from tests import test_batching
 from tests.helpers import query, rows, terse, write_jsonl
 from tests.test_batching import PROMPTS, TOLERANCE
@@ -80,10 +81,11 @@ def test_a_model_with_a_state_grades_without_sharing(stateful, run):
 
 
 def test_a_state_is_planned_for_and_only_attention_takes_cache(stateful):
-    facts = models.resolve(stateful).facts
+    model = models.resolve(stateful)
+    facts, stateless = model.facts, replace(model, facts=replace(model.facts, state_bytes=0))
     assert facts.bytes_per_token == {"lfm2": 2 * 2 * 64, "mamba": 0}[facts.architecture]
-    plans = [plan_memory(0, 0, 10**10, 8192, state) for state in (0, facts.state_bytes)]
-    assert plans[1].total_bytes - plans[0].total_bytes >= 8 * 4 * 128 * 2
+    plans = [plan_for(each, Options(memory=10**10)) for each in (stateless, model)]
+    assert plans[1].host_bytes - plans[0].host_bytes >= 8 * 4 * 128 * 2
 
 
 def test_a_diffusion_model_is_refused_with_the_reason(tmp_path):

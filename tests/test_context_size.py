@@ -9,7 +9,6 @@ from devtools.ggufs import END, START
 from localjudge import InputError, Judge, Record, models
 from localjudge.engine import Options, Request, Sampling, Segment, TooLong
 from localjudge.engine.generation import longest_prompt, longest_reply
-from localjudge.engine.memory import plan_memory
 from localjudge.judge import cluster
 from localjudge.judge.backends import choose_backend
 from localjudge.judge.options import JudgeOptions
@@ -39,12 +38,6 @@ def test_a_larger_context_changes_no_reply_that_was_possible_before(prompt, max_
         assert reply == min(max_tokens, 8192 - 16 - prompt)
     elif prompt <= longest_prompt(sampling, context):
         assert min(max_tokens, 512) <= reply <= context - 16 - prompt
-
-
-def test_the_cache_holds_at_least_one_context():
-    assert plan_memory(0, 1000, 10**10, 50_000).cache_tokens == 50_000
-    with pytest.raises(models.LocalJudgeError, match="lower --context-size"):
-        plan_memory(0, 10**6, 10**10, 50_000)
 
 
 def test_a_models_own_context_is_never_exceeded(run, tmp_path):

@@ -10,7 +10,6 @@ import localjudge
 from localjudge import InputError, Judge, LocalJudgeError, Record, Rubric, load_rubric
 from localjudge.engine import llama
 from localjudge.engine.generation import Generation
-from localjudge.engine.memory import plan_memory
 from localjudge.engine.tokenizer import Tokenizer
 from localjudge.judge.grader import Grader
 from localjudge.judge.options import JudgeOptions
@@ -195,14 +194,14 @@ def test_an_estimate_counts_what_grading_then_does(four, monkeypatch):
         estimate = grader.estimate(assignments, samples=2, cache=cache)
         assert grader.describe_engine() is None
         list(grader.grade(assignments, samples=2, cache=cache))
-        monkeypatch.setattr(machine, "available_memory", lambda: 10**8)
+        monkeypatch.setattr(machine, "memory", lambda: machine.Memory(free=10**8, most=10**8))
         cramped = grader.estimate([])
     assert (estimate.samples, estimate.too_long, estimate.usual_output_tokens) == (6, 2, 99)
     assert estimate.prompt_tokens == sum(new.prompt_tokens for new in list(cache.values())[2:])
     assert estimate.prompt_tokens / 2 < estimate.shared_tokens < estimate.prompt_tokens
     assert (estimate.memory_bytes > 0, estimate.notices) == (True, [])
     assert cramped.memory_bytes is None
-    assert "100 MB is free" in cramped.notices[0]
+    assert "can give 100 MB" in cramped.notices[0]
 
 
 def test_a_huge_response_is_refused_without_being_tokenised(mistral, monkeypatch):
@@ -269,23 +268,12 @@ def test_a_field_of_the_wrong_type_is_named(fields):
 
 
 def test_offload_without_a_gpu_gives_the_install_command(four):
-    if llama.gpu_names():
+    if llama.gpus():
         pytest.skip("this build has a GPU")
-    with pytest.raises(LocalJudgeError, match=r"CMAKE_ARGS=.* pip install .*llama-cpp-python=="):
+    with pytest.raises(
+        LocalJudgeError, match=r"BUILD=.*\n.* pip install .*=on. llama-cpp-python=="
+    ):
         Judge(four, gpu_layers="all")
-
-
-def test_too_little_memory_suggests_the_smaller_model(four, monkeypatch):
-    monkeypatch.setattr(machine, "available_memory", lambda: 10**8)
-    with pytest.raises(LocalJudgeError, match=r"100 MB is free.*prometheus-7b-q4"):
-        Judge(four).grade(RECORDS[0], "relevance")
-
-
-def test_the_cache_grows_with_free_memory_up_to_a_bound():
-    tight, roomy = (plan_memory(7_700_000_000, 131072, free * 10**8) for free in (93, 640))
-    assert tight.cache_tokens == 8192
-    assert roomy.cache_tokens > 16000
-    assert roomy.total_bytes < 11e9
 
 
 @pytest.mark.parametrize(
@@ -304,4 +292,4 @@ def test_cgroup_limits_are_respected(tmp_path, monkeypatch, membership, files):
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
     monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
-    assert (machine.usable_cores(), machine.available_memory()) == (1, 4000)
+    assert (machine.usable_cores(), machine.memory()) == (1, machine.Memory(free=4000, most=4000))

@@ -12,6 +12,7 @@ from devtools.bench.drift import report_drift
 from devtools.bench.measure import measure
 from devtools.bench.messages import report_messages
 from devtools.bench.million import report_million
+from devtools.bench.peaks import report_peak
 from devtools.bench.sure import report_sure
 from localjudge import models
 from localjudge.engine import kernel
@@ -31,7 +32,7 @@ ONLY = {"prompt": ("stock", "localjudge"), "scale": ("localjudge",)}
 @click.argument(
     "parts",
     nargs=-1,
-    type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "messages", "million", "sure"]),
+    type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "messages", "million", "peaks", "sure"]),
 )
 @click.option("--layers", default=4, show_default=True, help="Of the twin; Mistral-7B has 32.")
 @click.option("--llama-server", type=click.Path(exists=True), help="One built for this CPU.")
@@ -59,6 +60,10 @@ def main(
             continue
         if part == "million":
             report_million()
+            continue
+        if part == "peaks":
+            for four_bit in (False, True):
+                report_peak(_twin(layers, four_bit=four_bit), threads)
             continue
         if part == "sure":
             report_sure()
@@ -90,11 +95,12 @@ def main(
                 print(f"  {ours} against {peer}: {seconds[peer] / seconds[ours]:.2f} times")
 
 
-def _twin(layers: int) -> Path:
+def _twin(layers: int, *, four_bit: bool = False) -> Path:
     """Written and hashed once, and read now so that every contender finds it in memory."""
-    path = platformdirs.user_cache_path("localjudge", ensure_exists=True) / f"twin-{layers}.gguf"
+    name = f"twin-{layers}{'-q4' * four_bit}.gguf"
+    path = platformdirs.user_cache_path("localjudge", ensure_exists=True) / name
     if not path.exists():
-        ggufs.twin(path, layers)
+        ggufs.twin(path, layers, four_bit=four_bit)
     models.resolve(path)
     with path.open("rb") as stream:
         while stream.read(1 << 24):

@@ -65,6 +65,7 @@ judge_options_but_model = options(
         metavar="N",
         help="To compute on.  [default: the usable cores]",
     ),
+    click.option("--memory", metavar="SIZE", help="To use at most, as 12GB.  [default: estimated]"),
     click.option(
         "--gpu-layers", metavar="N|all", default="0", callback=_layers, help="Offload to a GPU."
     ),

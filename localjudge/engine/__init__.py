@@ -30,6 +30,8 @@ class Options:
     kernel: bool = True
     context_size: int = CONTEXT_TOKENS
     """The most tokens that a prompt and its reply may have together."""
+    memory: int | None = None
+    """Bytes of the host's memory to use at most. None leaves it to our estimate."""
 
 
 @dataclass(frozen=True)

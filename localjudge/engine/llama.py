@@ -1,10 +1,11 @@
 """The only module that imports llama_cpp, whose low-level API changes between releases."""
 
 import ctypes
+import platform
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -16,6 +17,8 @@ import llama_cpp.llama_cpp as lib
 import numpy as np
 
 from localjudge.engine import STEP_SECONDS
+from localjudge.engine.memory import Gpu
+from localjudge.engine.repacking import REPACKED_TYPES, is_repacked
 from localjudge.engine.sampling import Floats
 from localjudge.engine.scheduler import Clear, Limits, Share, Step
 from localjudge.engine.tokenizer import Marker, Vocabulary
@@ -24,7 +27,7 @@ from localjudge.errors import LocalJudgeError
 VERSION = llama_cpp.__version__
 
 _LOG_ERROR = 4
-_GPU_DEVICE_TYPES = (1, 2)  # discrete, integrated
+_DISCRETE_GPU, _INTEGRATED_GPU = 1, 2
 _WORKER_NAME = "llama.cpp"
 _CANNOT_WRITE = (
     "This model cannot judge: it does not write text from left to right, as a chat model does. "
@@ -48,10 +51,14 @@ def _start() -> None:
     lib.llama_backend_init()
 
 
-def _failure(what: str) -> LocalJudgeError:
+class LlamaError(LocalJudgeError):
+    """A call to llama.cpp failed."""
+
+
+def _failure(what: str) -> LlamaError:
     reason = _errors[0] if _errors else "no reason given"
     _errors.clear()
-    return LocalJudgeError(f"llama.cpp could not {what}: {reason}")
+    return LlamaError(f"llama.cpp could not {what}: {reason}")
 
 
 def _interruptibly(call: Callable[[], Any]) -> Any:
@@ -77,35 +84,76 @@ def ggml_function(name: str, result: Any = None, *arguments: Any) -> Any:
     raise LocalJudgeError(f"This build of llama.cpp has no {name}.")
 
 
-def gpu_names() -> list[str]:
-    """Return the GPUs that llama.cpp can use."""
+def _ask_device(device: int, what: str, result: Any) -> Any:
+    return ggml_function(f"ggml_backend_dev_{what}", result, ctypes.c_void_p)(device)
+
+
+def _gpu_devices() -> list[int]:
+    """Return the GPUs that llama.cpp offloads to: integrated ones only if there is no other."""
     # `llama_supports_gpu_offload` will not do: it is also true of a build with only RPC.
     count = ggml_function("ggml_backend_dev_count", ctypes.c_size_t)
     device_at = ggml_function("ggml_backend_dev_get", ctypes.c_void_p, ctypes.c_size_t)
-    type_of = ggml_function("ggml_backend_dev_type", ctypes.c_int, ctypes.c_void_p)
-    describe = ggml_function("ggml_backend_dev_description", ctypes.c_char_p, ctypes.c_void_p)
     devices = [device_at(index) for index in range(count())]
-    return [describe(device).decode() for device in devices if type_of(device) in _GPU_DEVICE_TYPES]
+
+    def of_type(kind: int) -> list[int]:
+        return [device for device in devices if _ask_device(device, "type", ctypes.c_int) == kind]
+
+    return of_type(_DISCRETE_GPU) or of_type(_INTEGRATED_GPU)
+
+
+def gpus() -> list[Gpu]:
+    """Return the GPUs that llama.cpp can use, with their free memory."""
+    measure = ggml_function("ggml_backend_dev_memory", None, *[ctypes.c_void_p] * 3)
+    # Metal calls every GPU discrete.
+    apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
+    found = []
+    for device in _gpu_devices():
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        measure(device, ctypes.byref(free), ctypes.byref(total))
+        name = _ask_device(device, "description", ctypes.c_char_p).decode()
+        integrated = _ask_device(device, "type", ctypes.c_int) == _INTEGRATED_GPU
+        found.append(Gpu(name, free.value, unified=apple_silicon or integrated))
+    return found
 
 
 def require_gpu() -> None:
     """Raise LocalJudgeError, with the command that installs a GPU build, if there is no GPU."""
-    if not gpu_names():
-        backend = "METAL" if sys.platform == "darwin" else "CUDA"
-        raise LocalJudgeError(
-            "--gpu-layers needs a GPU, and this build of llama.cpp finds none. To install one "
-            f'that can:\nCMAKE_ARGS="-DGGML_{backend}=on" {sys.executable} -m pip install '
-            f"--force-reinstall --no-deps --no-cache-dir llama-cpp-python=={VERSION}"
-        )
+    if _gpu_devices():
+        return
+    build = "metal" if sys.platform == "darwin" else "cuda"
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    script = f"LOCALJUDGE_BUILD={build} scripts/localjudge doctor"
+    if sys.platform == "win32":
+        script = f'cmd /c "set LOCALJUDGE_BUILD={build}&& python scripts/localjudge doctor"'
+    # pip's own option, since each shell has another way to set CMAKE_ARGS.
+    raise LocalJudgeError(
+        "--gpu-layers needs a GPU, and this build of llama.cpp finds none. To get one that can:\n"
+        f"  With the scripts: {script}\n"
+        f"  After pip install: {python} -m pip install --force-reinstall --no-deps --no-cache-dir "
+        f'"--config-settings=cmake.args=-DGGML_{build.upper()}=on" llama-cpp-python=={VERSION}'
+    )
+
+
+def repacks(weight_types: Iterable[str]) -> bool:
+    """Return whether llama.cpp would copy weights of these types that stay on the CPU."""
+    # Beside a GPU that has a buffer type for the host, it keeps their layout for that GPU's sake.
+    if any(_ask_device(device, "host_buffer_type", ctypes.c_void_p) for device in _gpu_devices()):
+        return False
+    built_for = [n for n in REPACKED_TYPES if ggml_function(f"ggml_cpu_has_{n}", ctypes.c_int)()]
+    return is_repacked(weight_types, built_for)
 
 
 class Model:
     """A GGUF's weights and vocabulary."""
 
-    def __init__(self, path: Path, *, gpu_layers: int = 0, vocabulary_only: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, gpu_layers: int = 0, mapped: bool = True, vocabulary_only: bool = False
+    ) -> None:
         _start()
         params = lib.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
+        if not mapped:
+            params.load_mode = lib.LLAMA_LOAD_MODE_NONE
         params.vocab_only = vocabulary_only
         self.on_gpu = gpu_layers != 0
         handle = _interruptibly(lambda: lib.llama_model_load_from_file(bytes(path), params))

@@ -12,10 +12,11 @@ from typing import Any
 from localjudge.engine import Answer, Options, Request, Sampling, Ticket, TooLong, kernel, llama
 from localjudge.engine.generation import Generation, prompt_of
 from localjudge.engine.kernel.session import Session
-from localjudge.engine.memory import STATEFUL_SLOTS, MemoryPlan, plan_memory
+from localjudge.engine.memory import STATEFUL_SLOTS, smaller_cache
 from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence, Span, Step
 from localjudge.engine.tokenizer import Tokenizer
 from localjudge.system import machine
+from localjudge.system.progress import notice
 
 SLOTS = 48
 BATCH_TOKENS = 512
@@ -29,31 +30,6 @@ class _Job:
     generation: Generation
 
 
-def open_engine(
-    path: Path,
-    sampling: Sampling,
-    options: Options,
-    *,
-    bytes_per_token: int,
-    state_bytes: int = 0,
-    check_weights: Callable[[], None],
-) -> "LocalEngine":
-    """Load a model, with a cache sized for this machine's free memory."""
-    cache_tokens = memory_for(path, options, bytes_per_token, state_bytes).cache_tokens
-    return LocalEngine(
-        path, sampling, Limits(cache_tokens, SLOTS, BATCH_TOKENS), options, check_weights
-    )
-
-
-def memory_for(path: Path, options: Options, bytes_per_token: int, state_bytes: int) -> MemoryPlan:
-    """Return the memory that an engine would take now, or raise if too little is free."""
-    # What is offloaded takes the GPU's memory, and llama.cpp says so if that runs out.
-    weights = 0 if options.gpu_layers else path.stat().st_size
-    return plan_memory(
-        weights, bytes_per_token, machine.available_memory(), options.context_size, state_bytes
-    )
-
-
 class LocalEngine:
     def __init__(
         self,
@@ -62,6 +38,8 @@ class LocalEngine:
         limits: Limits,
         options: Options,
         check_weights: Callable[[], None] = lambda: None,
+        *,
+        mapped: bool = True,
     ) -> None:
         """`check_weights` is called before any logits are used, and raises if they must not be."""
         self._sampling, self._check_weights = sampling, check_weights
@@ -73,13 +51,19 @@ class LocalEngine:
         self._computing: Step | None = None
         self._began = 0.0
         with ExitStack() as stack:
-            model = llama.Model(path, gpu_layers=options.gpu_layers)
+            model = llama.Model(path, gpu_layers=options.gpu_layers, mapped=mapped)
             stack.callback(model.close)
             if stateful := not model.can_share_prefixes:
                 slots = min(limits.slots, STATEFUL_SLOTS)
                 limits = replace(limits, slots=slots, share_prefixes=False)
-            self.scheduler = Scheduler(limits)
             selection = kernel.select(wanted=options.kernel, on_gpu=model.on_gpu, stateful=stateful)
+            self._kernel = Session(selection.library, threads) if selection.library else None
+            if self._kernel:
+                stack.callback(self._kernel.close)
+            self._context, limits = self._open_context(model, limits, threads)
+            stack.callback(self._context.close)
+            self.scheduler = Scheduler(limits)
+            self._tokenizer = Tokenizer(model.vocabulary)
             self._settings = {
                 "threads": threads,
                 "gpu_layers": options.gpu_layers,
@@ -87,13 +71,6 @@ class LocalEngine:
                 "kernel": selection.library and selection.library.variant,
                 "kernel_reason": selection.reason,
             }
-            self._kernel = Session(selection.library, threads) if selection.library else None
-            if self._kernel:
-                stack.callback(self._kernel.close)
-            self._context = llama.Context(model, limits, threads, self._kernel)
-            stack.callback(self._context.close)
-            self._tokenizer = Tokenizer(model.vocabulary)
-            self._warm_up()
             # Also when it is merely dropped, as in a notebook whose cell is run again.
             self._release = weakref.finalize(self, _free, stack.pop_all())
 
@@ -164,11 +141,31 @@ class LocalEngine:
         del self._jobs[sequence]
         self.scheduler.finish(sequence)
 
-    def _warm_up(self) -> None:
-        """Compute one token, so that the context knows how many operations a batch takes."""
-        probe = Sequence([0], 1, slot=0)
-        self._context.run(Step(spans=[Span(probe, 0, 1, wants_logits=True)]))
-        self._context.run(Step(edits=[Clear(0)]))
+    def _open_context(
+        self, model: llama.Model, limits: Limits, threads: int
+    ) -> tuple[llama.Context, Limits]:
+        """Return a context that works, and its limits: with a smaller cache, if need be."""
+        while True:
+            try:
+                with ExitStack() as stack:
+                    context = llama.Context(model, limits, threads, self._kernel)
+                    stack.callback(context.close)
+                    _warm_up(context)  # Metal finds that memory is short only when it computes
+                    stack.pop_all()
+                return context, limits
+            except llama.LlamaError:
+                smaller = smaller_cache(limits.cache_tokens, self._context_size)
+                if smaller is None:
+                    raise
+            notice(f"A cache of {limits.cache_tokens:,} tokens failed. Trying {smaller:,}.")
+            limits = replace(limits, cache_tokens=smaller)
+
+
+def _warm_up(context: llama.Context) -> None:
+    """Compute one token, so that the context knows how many operations a batch takes."""
+    probe = Sequence([0], 1, slot=0)
+    context.run(Step(spans=[Span(probe, 0, 1, wants_logits=True)]))
+    context.run(Step(edits=[Clear(0)]))
 
 
 def _free(resources: ExitStack) -> None:

@@ -30,6 +30,6 @@ if __name__ == "__main__":
         "cpu_has_avx2": any(library.c.kernel_runs_here() for library in kernel.built_libraries()),
         "kernel": selection.library and selection.library.variant,
         "reason": selection.reason,
-        "gpus": llama.gpu_names(),
+        "gpus": [gpu.name for gpu in llama.gpus()],
     }
     print(json.dumps(found))

@@ -52,6 +52,7 @@ class Judge:
         profile: str | os.PathLike[str] | None = None,
         context_size: int = CONTEXT_TOKENS,
         api: Literal["completions", "chat", "ollama"] | None = None,
+        memory: int | str | None = None,
     ) -> None:
         options = JudgeOptions(
             model=model,
@@ -69,6 +70,7 @@ class Judge:
             profile=profile,
             context_size=context_size,
             api=api,
+            memory=memory,
         )
         self._grader = Grader(options)
         self._grader.find_model()

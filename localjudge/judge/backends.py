@@ -1,11 +1,12 @@
 """Where a judge's model runs: in this process, on a server, or on a Dask cluster."""
 
 from localjudge import models
-from localjudge.engine import Engine, Options, Sampling
+from localjudge.engine import Engine, Sampling
 from localjudge.errors import InputError
 from localjudge.judge.backend import Backend
 from localjudge.judge.loading import load_engine
 from localjudge.judge.options import JudgeOptions
+from localjudge.judge.planning import plan_before_pull, require_fit
 from localjudge.prompts.wrapper import MISTRAL, Wrapper, wrapper_from_template
 from localjudge.system.network import require_loopback
 
@@ -13,8 +14,7 @@ from localjudge.system.network import require_loopback
 def choose_backend(judge: JudgeOptions) -> Backend:
     """Find the model that the options name, and say how to open an engine for it."""
     model, server, cluster, offline = judge.model, judge.server, judge.cluster, judge.offline
-    gpu_layers = -1 if judge.gpu_layers == "all" else judge.gpu_layers
-    options = Options(judge.threads, gpu_layers, judge.kernel, judge.context_size)
+    options = judge.engine_options
     if server and cluster:
         raise InputError("Give a server or a cluster, not both.")
     if offline and (address := server or cluster):
@@ -28,6 +28,8 @@ def choose_backend(judge: JudgeOptions) -> Backend:
 
         require_gpu()
     name = model or models.default()
+    if judge.model_to_pull and not cluster and (plan := plan_before_pull(name, options)):
+        require_fit(plan)
     found = models.resolve(name, offline=offline)
 
     def open_here(sampling: Sampling) -> Engine:

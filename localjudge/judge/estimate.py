@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 from localjudge import models
 from localjudge.engine import Options, Request, Sampling, TooLong
-from localjudge.errors import LocalJudgeError
+from localjudge.judge.options import JudgeOptions
+from localjudge.judge.planning import plan_before_pull, plan_for
 from localjudge.judge.streaming import SampleCache
 from localjudge.judge.tasks import Task
+from localjudge.system.files import format_size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +23,7 @@ class WorkEstimate:
     shared_tokens: int
     """Prompt tokens that repeat the start of a recent prompt, and so cost nothing."""
     memory_bytes: int | None
-    """None if too little is free. A notice then says so."""
+    """Of the host's memory. None if the model does not fit, and a notice then says so."""
     usual_output_tokens: int
     """A guess at one sample's length, for a judge that has not run yet."""
     notices: list[str]
@@ -58,22 +60,30 @@ def estimate_work(
             if loaded.can_share_prefixes:
                 recent.append(tokens)
 
-    memory_bytes = None
-    try:
-        memory_bytes = local.memory_for(
-            model.path, options, model.facts.bytes_per_token, model.facts.state_bytes
-        ).total_bytes
-    except LocalJudgeError as error:
-        notices.insert(0, str(error))
+    plan = plan_for(model, options)
+    if plan.gpu_bytes:
+        notices.insert(0, f"GPU memory: about {format_size(plan.gpu_bytes)}.")
+    if plan.problem:
+        notices.insert(0, plan.problem)
     return WorkEstimate(
         samples=samples,
         too_long=too_long,
         prompt_tokens=prompt_tokens,
         shared_tokens=shared_tokens,
-        memory_bytes=memory_bytes,
+        memory_bytes=plan.host_bytes if plan.fits else None,
         usual_output_tokens=min(local.USUAL_OUTPUT, sampling.max_tokens),
         notices=notices,
     )
+
+
+def notices_before_pull(name: str, options: JudgeOptions) -> list[str]:
+    """Return what can be said of a run whose model has not been downloaded."""
+    plan = None if options.cluster else plan_before_pull(name, options.engine_options)
+    pull = f"first run `localjudge models pull {name}`."
+    if plan is None:
+        return [f"For tokens, memory and time, {pull}"]
+    memory = plan.problem or f"Memory: about {format_size(plan.host_bytes)}."
+    return [f"For tokens and time, {pull}", memory]
 
 
 def _new_requests(tasks: Iterable[Task], cache: SampleCache | None) -> Iterator[Request]:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from localjudge import models
 from localjudge.engine import Engine, Options, Sampling
+from localjudge.engine.memory import offloaded_layers
 from localjudge.errors import LocalJudgeError
+from localjudge.judge.planning import footprint_of, plan_for, require_fit
 from localjudge.models.facts import hash_file, stamp_of
 
 
@@ -12,8 +14,10 @@ def load_engine(model: models.Model, sampling: Sampling, options: Options) -> En
     """Open a local engine that raises LocalJudgeError once the file has lost the model's hash.
 
     The file is mapped, which is quick and lets processes share it. So it is checked at every step.
+    Only weights that llama.cpp would copy anyway are read instead.
     """
-    from localjudge.engine.local import open_engine  # slow to import
+    from localjudge.engine import llama, local  # slow to import
+    from localjudge.engine.scheduler import Limits
 
     path, facts = model.path, model.facts
     known_stamp = facts.stamp
@@ -29,11 +33,14 @@ def load_engine(model: models.Model, sampling: Sampling, options: Options) -> En
         known_stamp = stamp
 
     check()
-    return open_engine(
+    plan = plan_for(model, options)
+    require_fit(plan)
+    on_cpu = offloaded_layers(footprint_of(model), options.gpu_layers) <= facts.layers
+    return local.LocalEngine(
         path,
         sampling,
+        Limits(plan.cache_tokens, local.SLOTS, local.BATCH_TOKENS),
         replace(options, context_size=model.window(options.context_size)),
-        bytes_per_token=facts.bytes_per_token,
-        state_bytes=facts.state_bytes,
-        check_weights=check,
+        check,
+        mapped=not (on_cpu and llama.repacks(facts.weight_types)),
     )

@@ -2,15 +2,18 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from localjudge import models, prompts
-from localjudge.engine import CONTEXT_TOKENS, Sampling
+from localjudge.engine import CONTEXT_TOKENS, Options, Sampling
 from localjudge.errors import InputError
 from localjudge.prompts.profile import SAMPLING_KEYS, Profile
 from localjudge.prompts.profile_file import load_profile
+
+_SIZE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(iB|B)?", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,8 @@ class JudgeOptions:
     context_size: int = CONTEXT_TOKENS
     api: Literal["completions", "chat", "ollama"] | None = None
     """None means whichever suits the server."""
+    memory: int | str | None = None
+    """Bytes, or a size such as "12GB". None leaves it to our estimate of what is free."""
 
     def __post_init__(self) -> None:
         for name in ("max_tokens", "threads", "concurrency", "context_size"):
@@ -45,6 +50,13 @@ class JudgeOptions:
         layers = self.gpu_layers
         if layers != "all" and not (isinstance(layers, int) and layers >= 0):
             raise InputError('gpu_layers must be 0 or more, or "all".')
+        _ = self.engine_options  # and so is a bad size
+
+    @property
+    def engine_options(self) -> Options:
+        layers = -1 if self.gpu_layers == "all" else self.gpu_layers
+        memory = None if self.memory is None else _bytes_of(self.memory)
+        return Options(self.threads, layers, self.kernel, self.context_size, memory)
 
     @cached_property
     def loaded_profile(self) -> Profile:
@@ -71,6 +83,15 @@ class JudgeOptions:
         """The model's name, if making this judge would download it first."""
         name = self.model or models.default()
         return str(name) if not self.server and models.needs_pull(name) else None
+
+
+def _bytes_of(size: int | str) -> int:
+    if isinstance(size, str) and (match := _SIZE.fullmatch(size.strip())):
+        base = 1024 if (match[3] or "").lower() == "ib" else 1000
+        size = int(float(match[1]) * base ** (2 + "MGT".index(match[2].upper())))
+    if not isinstance(size, int) or size < 1_000_000:  # 12 was surely meant as 12GB
+        raise InputError("memory must be a size with its unit, such as 12GB, 11.5GiB or 900MB.")
+    return size
 
 
 def require_count(name: str, value: int | None) -> None:

@@ -33,6 +33,9 @@ class Facts:
     """What one token takes in the KV cache."""
     state_bytes: int
     """What a recurrent or hybrid model keeps for each sequence, at most."""
+    layers: int
+    weight_types: list[str]
+    """ggml's names for the types that hold more than a trifle of the weights."""
 
 
 def facts_of(path: Path) -> Facts:

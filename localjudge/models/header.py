@@ -1,6 +1,7 @@
 """What a GGUF's header says of its model. Slow to import, and slow over a large vocabulary."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,7 +38,8 @@ def read_header(path: Path) -> dict[str, Any]:
         if stream.read(4) != b"GGUF":
             raise LocalJudgeError(f"{path} is not a GGUF model.")
     try:
-        return _describe(_Reader(path).fields)
+        reader = _Reader(path)
+        return _describe(reader.fields) | {"weight_types": _main_types(reader.tensors)}
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise LocalJudgeError(
             f"{path} is truncated or damaged: it lacks what its header promises. Fetch it again."
@@ -57,6 +59,13 @@ class _Reader(gguf.GGUFReader):
         # llama.cpp may know types of tensor that gguf does not yet, and it checks those itself.
         known = [field for field in fields if field.parts[4][0] in gguf.GGML_QUANT_SIZES]
         super()._build_tensors(start_offs, known)
+
+
+def _main_types(tensors: list[gguf.ReaderTensor]) -> list[str]:
+    sizes: Counter[str] = Counter()
+    for tensor in tensors:
+        sizes[tensor.tensor_type.name] += tensor.n_bytes
+    return sorted(name for name, size in sizes.items() if size > sizes.total() / 50)
 
 
 def _describe(fields: dict[str, gguf.ReaderField]) -> dict[str, Any]:
@@ -79,6 +88,7 @@ def _describe(fields: dict[str, gguf.ReaderField]) -> dict[str, Any]:
         "chat_template": text("tokenizer.chat_template"),
         "bos_text": token_text("bos"),
         "eos_text": token_text("eos"),
+        "layers": max(sizes("block_count"), default=0),
         "bytes_per_token": footprint.bytes_per_token(sizes),
         "state_bytes": footprint.state_bytes(sizes),
     }

@@ -22,6 +22,16 @@ class RemoteFile:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sizes:
+    """What is needed to plan a model's memory before its header can be read."""
+
+    weight_bytes: int
+    layers: int
+    bytes_per_token: int
+    context_length: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Entry:
     name: str
     description: str
@@ -34,6 +44,7 @@ class Entry:
     """The files are a checkpoint in Hugging Face's format, to be made into a GGUF."""
     max_tokens: int | None = None
     notice: str | None = None
+    sizes: Sizes | None = None
 
     @property
     def sha256(self) -> str | None:
@@ -70,5 +81,6 @@ def read_lock() -> dict[str, Entry]:
     entries = {}
     for name, table in tomllib.loads(bundled("models.lock").read_text(encoding="utf-8")).items():
         files = tuple(RemoteFile(file, **facts) for file, facts in table.pop("files").items())
-        entries[name] = Entry(name=name, files=files, **table)
+        sizes = Sizes(**table.pop("sizes")) if "sizes" in table else None
+        entries[name] = Entry(name=name, files=files, sizes=sizes, **table)
     return entries

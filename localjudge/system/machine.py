@@ -5,12 +5,26 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+
+# What the system itself is taken to keep, however hard it is pressed.
+_SYSTEM_BYTES = 1_500_000_000
+# macOS keeps little free: it fills memory with what it can compress or drop when asked.
+_MAC_EASY_SHARE = 2 / 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    free: int
+    """Bytes that can be had with no harm to other programs."""
+    most: int
+    """Bytes that can be had if the system compresses or swaps out the others."""
 
 
 def usable_cores() -> int:
@@ -24,9 +38,44 @@ def usable_cores() -> int:
     return max(1, min(limits))
 
 
-def available_memory() -> int:
-    """Bytes that can be taken without swapping or being killed."""
-    return min([int(psutil.virtual_memory().available), *_memory_headroom()])
+def memory() -> Memory:
+    """Return the memory that this process can have now."""
+    found = psutil.virtual_memory()
+    return memory_from(
+        sys.platform,
+        total=found.total,
+        available=found.available,
+        wired=getattr(found, "wired", 0),
+        free_swap=_free_swap(),
+        limit=min(_memory_headroom(), default=None),
+    )
+
+
+def memory_from(
+    system: str,
+    *,
+    total: int,
+    available: int,
+    wired: int = 0,
+    free_swap: int = 0,
+    limit: int | None = None,
+) -> Memory:
+    """Return what a system with these readings can give. `limit` is a cgroup's, and is hard."""
+    most = total - max(wired, _SYSTEM_BYTES)
+    if system not in ("darwin", "win32"):  # those two compress, and their swap grows as needed
+        most = min(most, available + free_swap)
+    most, free = max(most, available), available
+    if system == "darwin":
+        free = max(available, min(int(total * _MAC_EASY_SHARE), most))
+    if limit is not None:
+        free, most = min(free, limit), min(most, limit)
+    return Memory(free=free, most=most)
+
+
+def _free_swap() -> int:
+    # psutil.swap_memory warns in a container that hides /proc/vmstat.
+    words = _words(Path("/proc/meminfo"))
+    return int(words[words.index("SwapFree:") + 1]) * 1024 if "SwapFree:" in words else 0
 
 
 def _physical_cores() -> int:

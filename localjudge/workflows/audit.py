@@ -12,6 +12,7 @@ from localjudge.audit.findings import Examiner, Findings, GradedTrial
 from localjudge.audit.probes import probes_for
 from localjudge.audit.trials import POOL, Trial, plan_trials
 from localjudge.errors import InputError
+from localjudge.judge.estimate import notices_before_pull
 from localjudge.judge.grader import Assignment, Grader
 from localjudge.judge.options import JudgeOptions
 from localjudge.records import Grade, Record
@@ -83,8 +84,8 @@ def forecast_audit(options: AuditOptions) -> Forecast:
         dataset, plan, notices = _prepare(store, options)
         judge = options.judges()[0]
         if name := judge.model_to_pull:
-            advice = f"For tokens, memory and time, first run `localjudge models pull {name}`."
-            return Forecast(dataset=dataset.name, judge=name, pending=_size(plan), notices=[advice])
+            advice = notices_before_pull(name, judge)
+            return Forecast(dataset=dataset.name, judge=name, pending=_size(plan), notices=advice)
         grader = Grader(judge)
         grader.find_model()
         with store.dry_run():

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Literal
 
 from localjudge import models
-from localjudge.engine import CONTEXT_TOKENS
-from localjudge.engine.memory import plan_memory
+from localjudge.engine import Options
+from localjudge.engine.memory import MemoryPlan
 from localjudge.errors import LocalJudgeError
+from localjudge.judge.planning import plan_before_pull, plan_for
 from localjudge.models import shelf
 from localjudge.models.facts import hash_file
 from localjudge.store.datasets import all_datasets
@@ -96,13 +97,10 @@ def _engine() -> Iterator[Finding]:
 
 
 def _model(name: str) -> Iterator[Finding]:
-    free = machine.available_memory()
     if models.needs_pull(name):
         fix = f"Run `localjudge models pull {name}`, or `localjudge models add {name} FILE`."
         yield Finding("model", "warning", f"{name} is not here yet", fix)
-        yield Finding(
-            "memory", "ok", f"{format_size(free)} free; its need is known once it is here"
-        )
+        yield _memory(plan_before_pull(name, Options()))
         return
     model = models.resolve(name, offline=True)
     if hash_file(model.path) == model.facts.sha256:
@@ -111,16 +109,16 @@ def _model(name: str) -> Iterator[Finding]:
         yield Finding(
             "model", "fault", f"{model.path} has changed on the disk", models.repair_advice(name)
         )
-    try:
-        facts, window = model.facts, model.window(CONTEXT_TOKENS)
-        plan = plan_memory(
-            model.path.stat().st_size, facts.bytes_per_token, free, window, facts.state_bytes
-        )
-        yield Finding(
-            "memory", "ok", f"{format_size(free)} free; a run takes {format_size(plan.total_bytes)}"
-        )
-    except LocalJudgeError as error:
-        yield Finding("memory", "fault", str(error))
+    yield _memory(plan_for(model, Options()))
+
+
+def _memory(plan: MemoryPlan | None) -> Finding:
+    free = f"{format_size(machine.memory().free)} free"
+    if plan is None:
+        return Finding("memory", "ok", f"{free}; its need is known once it is here")
+    if plan.problem:
+        return Finding("memory", "warning" if plan.fits else "fault", plan.problem)
+    return Finding("memory", "ok", f"{free}; a run takes {format_size(plan.host_bytes)}")
 
 
 def _disks(db: Path) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from localjudge.judge.estimate import WorkEstimate
+from localjudge.judge.estimate import WorkEstimate, notices_before_pull
 from localjudge.judge.grader import Grader
 from localjudge.judge.tasks import KnownScores
 from localjudge.report.forecast import Cost, Forecast
@@ -33,12 +33,10 @@ def forecast(options: GradeOptions) -> Forecast:
         with store.dry_run():
             job = prepare(store, options, choices, None if missing else grader)
             if missing:
-                advice = (
-                    f"For tokens, memory and time, first run `localjudge models pull {missing}`."
-                )
+                notices = notices_before_pull(missing, options.judge)
                 pending = count_records(store, job.dataset) * len(job.choices)
                 return Forecast(
-                    dataset=job.dataset.name, judge=missing, pending=pending, notices=[advice]
+                    dataset=job.dataset.name, judge=missing, pending=pending, notices=notices
                 )
             queue = begin_run(
                 store, job.dataset, grader, job.choices, options.plan, job.chosen_rows
