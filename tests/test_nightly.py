@@ -161,7 +161,7 @@ def test_a_subset_counts_as_complete(night, run):
 
 def test_near_the_deadline_nothing_more_is_begun(monkeypatch):
     clock = [100.0]
-    monkeypatch.setattr(deadline.time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(deadline, "wall_clock", lambda: clock[0])
     limit = deadline.Deadline(200)
     assert limit.allows(0, 3, idle=True)
     assert not limit.allows(3, 3, idle=False)

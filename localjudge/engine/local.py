@@ -1,7 +1,6 @@
 """Continuous batching on llama.cpp: schedule, run, collect."""
 
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,6 +15,7 @@ from localjudge.engine.memory import STATEFUL_SLOTS, smaller_cache
 from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence, Span, Step
 from localjudge.engine.tokenizer import Tokenizer
 from localjudge.system import machine
+from localjudge.system.awake import Stopwatch
 from localjudge.system.progress import notice
 
 SLOTS = 48
@@ -49,7 +49,7 @@ class LocalEngine:
         self._jobs: dict[Sequence, _Job] = {}
         self._usual_output = float(USUAL_OUTPUT)
         self._computing: Step | None = None
-        self._began = 0.0
+        self._stopwatch, self._began = Stopwatch(longest_silence=10), 0.0
         with ExitStack() as stack:
             model = llama.Model(path, gpu_layers=options.gpu_layers, mapped=mapped)
             stack.callback(model.close)
@@ -102,8 +102,9 @@ class LocalEngine:
                 return
 
     def step(self) -> None:
+        now = self._stopwatch.read()
         if self._computing is None:
-            self._began = time.perf_counter()
+            self._began = now
             self._computing = self.scheduler.schedule()
             self._context.start(self._computing)
         step, finished = self._computing, self._context.wait()
@@ -117,7 +118,7 @@ class LocalEngine:
             self._sample(step)
             self._work["steps"] += 1
             self._work["tokens"] += sum(span.end - span.start for span in step.spans)
-            self._work["seconds"] += time.perf_counter() - self._began
+            self._work["seconds"] += self._stopwatch.read() - self._began
 
     def describe(self) -> dict[str, Any]:
         calls = self._kernel.calls if self._kernel else None

@@ -1,5 +1,7 @@
 """Where a judge's model runs: in this process, on a server, or on a Dask cluster."""
 
+from contextlib import nullcontext
+
 from localjudge import models
 from localjudge.engine import Engine, Sampling
 from localjudge.errors import InputError
@@ -8,6 +10,7 @@ from localjudge.judge.loading import load_engine
 from localjudge.judge.options import JudgeOptions
 from localjudge.judge.planning import plan_before_pull, require_fit
 from localjudge.prompts.wrapper import MISTRAL, Wrapper, wrapper_from_template
+from localjudge.system.awake import keep_awake
 from localjudge.system.network import require_loopback
 
 
@@ -30,7 +33,8 @@ def choose_backend(judge: JudgeOptions) -> Backend:
     name = model or models.default()
     if judge.model_to_pull and not cluster and (plan := plan_before_pull(name, options)):
         require_fit(plan)
-    found = models.resolve(name, offline=offline)
+    with keep_awake() if judge.model_to_pull else nullcontext():
+        found = models.resolve(name, offline=offline)
 
     def open_here(sampling: Sampling) -> Engine:
         return load_engine(found, sampling, options)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.errors import StoreBusyError
+from localjudge.system.awake import wall_clock
 from localjudge.system.progress import notice
 
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -34,7 +35,7 @@ class Store:
     def __init__(self, path: Path, deadline: float = math.inf) -> None:
         self.path = path
         self.deadline = deadline
-        """The reading of time.monotonic after which a busy store is no longer waited for."""
+        """The reading of `wall_clock` after which a busy store is no longer waited for."""
         self.on_first_write: Callable[[], None] | None = None
         """Called once, with the write lock held."""
 
@@ -43,19 +44,19 @@ class Store:
 
         It waits in short turns, which let Ctrl-C in.
         """
-        began, told = time.monotonic(), False
+        began, told = wall_clock(), False
         while True:
             try:
                 return self.connection.execute(sql, parameters)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
-            if time.monotonic() > max(self.deadline, began + _LEAST_WAIT_SECONDS):
+            if wall_clock() > max(self.deadline, began + _LEAST_WAIT_SECONDS):
                 raise StoreBusyError(
                     f"The time is up, and another program has not let go of {self.path}. "
                     "The same command carries on."
                 )
-            if not told and time.monotonic() > began + _SILENT_WAIT_SECONDS:
+            if not told and wall_clock() > began + _SILENT_WAIT_SECONDS:
                 notice(f"Waiting for another program to let go of {self.path}.")
                 told = True
             time.sleep(0.01)

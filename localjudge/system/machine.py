@@ -1,10 +1,12 @@
 """The cores and memory that this process may really use, inside a container too."""
 
+import ctypes
 import math
 import os
+import struct
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +14,11 @@ import psutil
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+DEVICES = Path("/sys/devices")
 
+# An efficiency core's speed beside a performance core's. These are guesses, not measurements.
+_EFFICIENCY_CORE = 0.5
+_APPLE_EFFICIENCY_CORE = 0.3
 # What the system itself is taken to keep, however hard it is pressed.
 _SYSTEM_BYTES = 1_500_000_000
 # macOS keeps little free: it fills memory with what it can compress or drop when asked.
@@ -28,14 +34,22 @@ class Memory:
 
 
 def usable_cores() -> int:
-    """Physical cores, capped by CPU affinity and cgroup quota.
-
-    llama.cpp's threads wait for each other after every operation, so one too many slows all.
-    """
-    limits = [_physical_cores(), *_cpu_quotas()]
+    """Return the physical cores worth using, capped by CPU affinity and cgroup quota."""
+    cores = threads_for(_core_speeds()) or psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    limits = [cores, *_cpu_quotas()]
     if hasattr(psutil.Process, "cpu_affinity"):
         limits.append(len(psutil.Process().cpu_affinity()))
     return max(1, min(limits))
+
+
+def threads_for(speeds: Iterable[float]) -> int:
+    """Return how many of the cores with these relative speeds to compute on.
+
+    llama.cpp's threads wait for each other after every operation, so at worst all go at the pace
+    of the slowest. Slow cores are taken only if there are enough of them to gain even then.
+    """
+    work = [count * speed for count, speed in enumerate(sorted(speeds, reverse=True), 1)]
+    return work.index(max(work)) + 1 if work else 0
 
 
 def memory() -> Memory:
@@ -78,13 +92,60 @@ def _free_swap() -> int:
     return int(words[words.index("SwapFree:") + 1]) * 1024 if "SwapFree:" in words else 0
 
 
-def _physical_cores() -> int:
-    if sys.platform == "darwin":  # efficiency cores would hold the fast ones back
-        command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
-        answer = subprocess.run(command, capture_output=True, text=True).stdout.strip()
-        if answer.isdigit():
-            return int(answer)
-    return psutil.cpu_count(logical=False) or os.cpu_count() or 1
+def _core_speeds() -> list[float]:
+    """Return each physical core's relative speed, or nothing if the system does not say."""
+    if sys.platform == "darwin":
+        command = ["/usr/sbin/sysctl", "hw"]
+        speeds = mac_core_speeds(subprocess.run(command, capture_output=True, text=True).stdout)
+    elif sys.platform == "win32":
+        ask = ctypes.WinDLL("kernel32").GetLogicalProcessorInformationEx
+        buffer, size = ctypes.create_string_buffer(1 << 16), ctypes.c_uint32(1 << 16)
+        answered = ask(0, buffer, ctypes.byref(size))  # 0 is RelationProcessorCore
+        speeds = windows_core_speeds(buffer.raw[: size.value] if answered else b"")
+    else:
+        speeds = linux_core_speeds(DEVICES)
+    return speeds
+
+
+def mac_core_speeds(sysctl: str) -> list[float]:
+    """Return the cores' speeds, from the output of `sysctl hw`."""
+    values = dict(line.partition(": ")[::2] for line in sysctl.splitlines())
+    speeds: list[float] = []
+    level = 0
+    while count := values.get(f"hw.perflevel{level}.physicalcpu"):
+        # By name, since the second level of some chips is their performance cores.
+        slow = level and values.get(f"hw.perflevel{level}.name", "Efficiency") == "Efficiency"
+        speeds += [_APPLE_EFFICIENCY_CORE if slow else 1.0] * int(count)
+        level += 1
+    return speeds
+
+
+def windows_core_speeds(records: bytes) -> list[float]:
+    """Return the cores' speeds, from their SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX records."""
+    classes, offset = [], 0
+    while offset < len(records):
+        _relationship, size, _flags, efficiency_class = struct.unpack_from("<IIBB", records, offset)
+        classes.append(efficiency_class)
+        offset += size or len(records)
+    return [1.0 if kind == max(classes) else _EFFICIENCY_CORE for kind in classes]
+
+
+def linux_core_speeds(devices: Path) -> list[float]:
+    """Return the cores' speeds, from sysfs: Intel lists its efficiency cores, and Arm rates all."""
+    efficient: set[int] = set()
+    for listed in _words(devices / "cpu_atom" / "cpus"):
+        for span in listed.split(","):
+            first, _, last = span.partition("-")
+            efficient.update(range(int(first), int(last or first) + 1))
+    speeds = {}
+    for cpu in devices.glob("system/cpu/cpu[0-9]*"):
+        if not (core := tuple(_words(cpu / "topology" / "thread_siblings_list"))):
+            continue  # it is offline
+        if efficient:
+            speeds[core] = _EFFICIENCY_CORE if int(cpu.name[3:]) in efficient else 1.0
+        else:
+            speeds[core] = int("".join(_words(cpu / "cpu_capacity")) or 1024) / 1024
+    return list(speeds.values())
 
 
 def _cpu_quotas() -> Iterator[int]:

@@ -5,6 +5,8 @@ import sys
 import time
 from typing import Any, Self
 
+from localjudge.system.awake import Stopwatch
+
 logger = logging.getLogger("localjudge")
 
 _PLAIN_LINE_SECONDS = 30
@@ -34,7 +36,7 @@ class Progress:
     def __init__(self, label: str, total: float, unit: str, start: float = 0) -> None:
         self._label, self._start = label, start
         self.total = total
-        self._began = self._last_line = time.monotonic()
+        self._stopwatch, self._last_line = Stopwatch(longest_silence=60), 0.0
         self._bar: Any = None
         if total and sys.stderr and sys.stderr.isatty() and logger.isEnabledFor(logging.WARNING):
             from tqdm import tqdm
@@ -60,13 +62,14 @@ class Progress:
 
     def show(self, done: float, detail: str = "") -> None:
         done = min(done, self.total)
-        now = time.monotonic()
+        now = self._stopwatch.read()
         if self._bar is not None:
+            self._bar.start_t = time.time() - now  # or a sleep would lengthen the time left
             self._bar.total = self.total
             self._bar.set_postfix_str(detail, refresh=False)
             self._bar.update(done - self._bar.n)
         elif now - self._last_line >= _PLAIN_LINE_SECONDS and done > self._start:
             self._last_line = now
-            left = format_duration((now - self._began) * (self.total - done) / (done - self._start))
+            left = format_duration(now * (self.total - done) / (done - self._start))
             parts = [f"{self._label} {done / self.total:.0%}", detail, f"about {left} left"]
             notice(", ".join(filter(None, parts)))

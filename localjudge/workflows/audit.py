@@ -1,7 +1,6 @@
 """Grade spoiled copies of a dataset's records, and say whether each judge notices."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -25,6 +24,7 @@ from localjudge.store.datasets import Dataset, get_dataset, record_at
 from localjudge.store.lock import hold_store
 from localjudge.store.opening import open_store
 from localjudge.store.runs import RubricChoice, judge_id, rubric_id
+from localjudge.system.awake import keep_awake, wall_clock
 from localjudge.system.progress import Progress, count_of, format_duration, notice
 from localjudge.workflows.deadline import Deadline, OutOfTimeError
 from localjudge.workflows.forecast import cost_of
@@ -57,14 +57,14 @@ Plan = dict[RubricChoice, list[Trial]]
 
 def audit(options: AuditOptions) -> Audit:
     """Audit each judge on the same records, one after another, and keep the verdicts."""
-    deadline = math.inf if options.max_time is None else time.monotonic() + options.max_time
+    deadline = math.inf if options.max_time is None else wall_clock() + options.max_time
     with hold_store(options.db), open_store(options.db, deadline=deadline) as store:
         dataset, plan, notices = _prepare(store, options)
         judges, results = options.judges(), []
         for left, judge in zip(range(len(judges), 0, -1), judges, strict=True):
-            share_of_time = (deadline - time.monotonic()) / left
+            share_of_time = (deadline - wall_clock()) / left
             with Grader(judge) as grader:
-                limit = Deadline(time.monotonic() + share_of_time)
+                limit = Deadline(wall_clock() + share_of_time)
                 results.append(_audit_judge(store, dataset, grader, plan, limit))
                 notices += filter(None, [grader.identity.notice])
     if any(result.out_of_time for result in results):
@@ -132,8 +132,8 @@ def _audit_judge(
     amount = count_of(cost.samples if cost else _size(plan), "grade")
     notice(f"At most {amount} to make with {judge.name}{time_needed}. A clear answer takes fewer.")
 
-    began, cache, out_of_time = time.monotonic(), StoredSamples(store, row), False
-    with Progress("Auditing", _size(plan), "grades") as progress:
+    began, cache, out_of_time = wall_clock(), StoredSamples(store, row), False
+    with keep_awake(), Progress("Auditing", _size(plan), "grades") as progress:
         session = Session(grader, plan, cache, progress, deadline)
         try:
             session.run()
@@ -152,7 +152,7 @@ def _audit_judge(
     return JudgeAudit(
         judge=summarise_judge(judge),
         graded=cache.saved,
-        seconds=round(time.monotonic() - began, 2),
+        seconds=round(wall_clock() - began, 2),
         out_of_time=out_of_time,
         rubrics=rubrics,
     )

@@ -1,7 +1,6 @@
 """Compare the scores of two datasets, runs or baseline files."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -21,6 +20,7 @@ from localjudge.store.lock import hold_store
 from localjudge.store.opening import open_store
 from localjudge.store.runs import RunPlan
 from localjudge.store.selecting import select_rubrics
+from localjudge.system.awake import wall_clock
 from localjudge.system.files import output_file
 from localjudge.workflows.baselines import load_scores
 
@@ -132,6 +132,6 @@ def _rubric_notices(store: Store, comparison: Comparison) -> Iterator[str]:
 @contextmanager
 def store_for_grading(options: CompareOptions) -> Iterator[Store]:
     """Hold and open the store, with the comparison's deadline."""
-    deadline = math.inf if options.max_time is None else time.monotonic() + options.max_time
+    deadline = math.inf if options.max_time is None else wall_clock() + options.max_time
     with hold_store(options.db), open_store(options.db, deadline=deadline) as store:
         yield store

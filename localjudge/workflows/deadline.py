@@ -1,6 +1,6 @@
 """Whether there is time to begin another record, and still finish all that has begun."""
 
-import time
+from localjudge.system.awake import wall_clock
 
 # Batches thin out towards the end, so the last grades are the slowest.
 _CAUTION = 1.5
@@ -14,7 +14,7 @@ class OutOfTimeError(Exception):
 
 class Deadline:
     def __init__(self, at: float) -> None:
-        """`at` is a reading of time.monotonic, or infinity."""
+        """`at` is a reading of `wall_clock`, or infinity."""
         self._at = at
         self._last_report: float | None = None
         self._working_seconds = 0.0
@@ -25,7 +25,7 @@ class Deadline:
 
         The pace is timed from the first call, when the model has been loaded.
         """
-        now = time.monotonic()
+        now = wall_clock()
         if self._last_report is not None:
             self._working_seconds += min(now - self._last_report, _LONGEST_SILENCE)
         self._last_report, self._done = now, done
@@ -34,7 +34,7 @@ class Deadline:
 
     def allows(self, begun: int, more: int, *, idle: bool) -> bool:
         """Return whether `more` grades fit in, after all `begun` so far, finished or not."""
-        now = time.monotonic()
+        now = wall_clock()
         if self._at == float("inf"):
             return True
         if self._done <= 0 or not begun:

@@ -1,7 +1,6 @@
 """Import a file if there is one, grade what is pending, and apply the gates."""
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -29,6 +28,7 @@ from localjudge.store.lock import hold_store
 from localjudge.store.opening import open_store
 from localjudge.store.queue import Queue
 from localjudge.store.runs import RubricChoice, RubricRun, RunPlan, previous_run, rubric_runs_of
+from localjudge.system.awake import wall_clock
 from localjudge.system.escaping import list_names
 from localjudge.system.progress import count_of, notice
 from localjudge.workflows.baselines import named_baselines, scores_from_files
@@ -63,8 +63,8 @@ class GradeOptions:
     gates: GateOptions = field(default_factory=GateOptions)
 
     def deadline(self) -> float:
-        """Return the reading of time.monotonic at which a run that starts now must stop."""
-        return math.inf if self.max_time is None else time.monotonic() + self.max_time
+        """Return the reading of `wall_clock` at which a run that starts now must stop."""
+        return math.inf if self.max_time is None else wall_clock() + self.max_time
 
     def file(self) -> Path | None:
         """Return the file to import, or None if the target is a dataset."""

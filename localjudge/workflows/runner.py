@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ from localjudge.store.runs import (
     start_run,
 )
 from localjudge.store.saving import NewGrade
+from localjudge.system.awake import keep_awake
 from localjudge.system.progress import Progress, count_of, notice
 from localjudge.workflows.deadline import Deadline, OutOfTimeError
 
@@ -122,7 +123,7 @@ def running(
             f"{'At most ' * (queues[0].plan.until_sure or bool(known))}{count_of(total, 'grade')}"
         )
         notice(f"{amount} to make with {queues[0].rubric_runs[0].run.judge.name}.")
-    with Progress("Grading", total, "grades") as progress:
+    with keep_awake() if total else nullcontext(), Progress("Grading", total, "grades") as progress:
         runner = Runner(store, grader, queues, progress, known or {})
         try:
             yield runner
