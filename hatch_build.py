@@ -12,9 +12,14 @@ KERNEL = Path("localjudge/engine/kernel")
 
 
 class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
+    def dependencies(self) -> list[str]:
+        """Return Zig, which is 100 MB, only for a machine that has no compiler of its own."""
+        script = self._script()
+        return [script["ZIG"]] if script["is_x86"]() and not script["system_compiler"]() else []
+
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         folder = self.root / KERNEL
-        script = runpy.run_path(str(folder / "build.py"))
+        script = self._script()
         for variant in script["VARIANTS"] if script["is_x86"]() else ():
             (folder / script["library_name"](variant)).unlink(missing_ok=True)
             try:
@@ -25,3 +30,6 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
             system = sysconfig.get_platform().replace("-", "_").replace(".", "_")
             build_data.update(pure_python=False, tag=f"py3-none-{system}")
             build_data["artifacts"].append((KERNEL / library.name).as_posix())
+
+    def _script(self) -> dict[str, Any]:
+        return runpy.run_path(str(self.root / KERNEL / "build.py"))

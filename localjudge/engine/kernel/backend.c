@@ -9,7 +9,11 @@
 
 #include "kernel.h"
 
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
 #define EXPORT __attribute__((visibility("default")))
+#endif
 #define UNUSED __attribute__((unused))
 
 static struct ggml_functions ggml;

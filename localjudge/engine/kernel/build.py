@@ -1,15 +1,21 @@
 """Compile the kernel. The package's build runs this file alone, so it imports nothing of ours."""
 
+import importlib.util
 import os
 import platform
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 SOURCES = Path(__file__).parent
+
+ZIG = "ziglang>=0.17,<0.18"
+"""Clang as a Python package, for a machine with no compiler and for other systems' kernels."""
 
 _AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 VARIANTS = {  # the fastest first
@@ -18,25 +24,78 @@ VARIANTS = {  # the fastest first
 }
 
 
-def library_name(variant: str) -> str:
-    return f"kernel-{variant}{ {'win32': '.dll', 'darwin': '.dylib'}.get(sys.platform, '.so') }"
+def library_name(variant: str, target: str | None = None) -> str:
+    """Return the name of the kernel's file, on this system or on the target."""
+    system = target.split("-")[1] if target else sys.platform
+    suffixes = {"win32": ".dll", "windows": ".dll", "darwin": ".dylib", "macos": ".dylib"}
+    return f"kernel-{variant}{suffixes.get(system, '.so')}"
 
 
 def is_x86() -> bool:
     return platform.machine().lower() in ("x86_64", "amd64")
 
 
-def build(variant: str, folder: Path, extra_flags: Sequence[str] = ()) -> Path:
-    """Compile with GCC or Clang, and return the library. Raises OSError or CalledProcessError."""
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+def split_command(command: str, windows: bool = os.name == "nt") -> list[str]:
+    """Return the words of a command such as CC. On Windows, a backslash is part of a path."""
+    if shutil.which(command):  # a path with spaces, and no quotes
+        return [command]
+    return shlex.split(command.replace("\\", "\\\\") if windows else command)
+
+
+def system_compiler() -> list[str] | None:
+    """Return the command that CC names, or else a GCC or Clang that works here, if any."""
+    if named := os.environ.get("CC", "").strip():
+        return split_command(named)
+    if os.name == "nt":  # MinGW's GCC does not align the stack for AVX
+        return None
+    return next(([path] for name in ("cc", "gcc", "clang") if (path := _working(name))), None)
+
+
+def build(
+    variant: str, folder: Path, extra_flags: Sequence[str] = (), *, target: str | None = None
+) -> Path:
+    """Compile one variant, and return the library. Raises OSError or CalledProcessError.
+
+    `target` is another system, as Zig names it: x86_64-windows-gnu, for one. It needs ziglang.
+    """
+    compiler = _zig(target) if target else system_compiler() or _zig(None)
     # Contraction is off so that both variants, and every compiler, round alike.
     flags = ["-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off"]
     command = [*compiler, *flags, f"-DKERNEL_{variant.upper()}", *extra_flags]
-    library = folder.absolute() / library_name(variant)
+    library = folder.absolute() / library_name(variant, target)
     with tempfile.TemporaryDirectory() as work:
         for arguments in (
-            [*VARIANTS[variant], "-c", str(SOURCES / "matmul.c"), str(SOURCES / "attention.c")],
-            ["-shared", str(SOURCES / "backend.c"), "matmul.o", "attention.o", "-o", str(library)],
+            [*VARIANTS[variant], "-c", str(SOURCES / "matmul.c"), "-o", "matmul.o"],
+            [*VARIANTS[variant], "-c", str(SOURCES / "attention.c"), "-o", "attention.o"],
+            ["-shared", str(SOURCES / "backend.c"), "matmul.o", "attention.o", "-o", library.name],
         ):
             subprocess.run([*command, *arguments], cwd=work, check=True)
+        # Linkers for Windows leave other files beside it. And a run may have the old one mapped.
+        library.unlink(missing_ok=True)
+        shutil.move(Path(work, library.name), library)
     return library
+
+
+@cache
+def _working(name: str) -> str | None:
+    """Return a compiler's path, unless it lacks its headers or is macOS's offer to install one."""
+    path = shutil.which(name)
+    if path is None:
+        return None
+    if sys.platform == "darwin" and path.startswith("/usr/bin/"):
+        check = ["/usr/bin/xcode-select", "--print-path"]  # running the stub would open a dialog
+    else:
+        check = [path, "-E", "-x", "c", "-"]
+    result = subprocess.run(check, input=b"#include <stdlib.h>\n", capture_output=True)
+    return None if result.returncode else path
+
+
+def _zig(target: str | None) -> list[str]:
+    package = importlib.util.find_spec("ziglang")
+    if package is None or package.origin is None:
+        raise FileNotFoundError(f"There is no C compiler. This is one: pip install '{ZIG}'")
+    if target is None and os.name == "nt":
+        target = "x86_64-windows-gnu"  # so that it does not look for Visual Studio
+    # Left alone, Zig builds for this very processor.
+    options = ["-mcpu=baseline", "-g0", *(["-target", target] if target else [])]
+    return [str(Path(package.origin).with_name("zig")), "cc", *options]
