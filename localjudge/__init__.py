@@ -3,10 +3,15 @@
 The names in `__all__` are the public API. Submodules are internal.
 """
 
+from typing import TYPE_CHECKING
+
 from localjudge.errors import InputError, LocalJudgeError
 from localjudge.judge import Judge
 from localjudge.records import Grade, Record, Sample
 from localjudge.rubrics import Rubric, load_rubric
+
+if TYPE_CHECKING:
+    from localjudge.api import Results, evaluate
 
 __all__ = [
     "Grade",
@@ -14,7 +19,22 @@ __all__ = [
     "Judge",
     "LocalJudgeError",
     "Record",
+    "Results",
     "Rubric",
     "Sample",
+    "evaluate",
     "load_rubric",
 ]
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        # On first use, since these bring in the store, the readers and the statistics.
+        if name in ("Results", "evaluate"):
+            from localjudge import api
+
+            return getattr(api, name)
+        raise AttributeError(f"module 'localjudge' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,24 +1,19 @@
 """The options of `grade` for runs that nobody watches."""
 
 import math
-import re
 
 import click
 
 from localjudge.cli.common import COUNT, options, read_ahead
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = r"(\d+(?:\.\d+)?)([smhd])"
+from localjudge.system.durations import parse_duration
 
 
 def _duration(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
     if text is None:
         return None
-    if text.replace(".", "").isdecimal():
-        text += "s"
-    if not re.fullmatch(f"({_PART})+", text):
+    if (seconds := parse_duration(text)) is None:
         raise click.BadParameter("give a time such as 90s, 45m, 6h or 1h30m.")
-    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, text))
+    return seconds
 
 
 def _floors(
