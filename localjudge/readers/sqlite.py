@@ -1,11 +1,13 @@
 """Someone else's SQLite database, which their application may be writing to."""
 
 import marshal
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import IO
+from urllib.parse import quote
 
 from localjudge.errors import InputError
 from localjudge.readers.limits import MAX_DOCUMENT, MAX_ROW, SizeCounter
@@ -100,7 +102,7 @@ def _connect(source: Path | IO[bytes]) -> sqlite3.Connection:
         connection.deserialize(data)
         return connection
     path = source.resolve()
-    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=_BUSY_SECONDS)
+    connection = sqlite3.connect(_uri(path, "mode=ro"), uri=True, timeout=_BUSY_SECONDS)
     try:
         connection.execute("select count(*) from sqlite_master").fetchall()
     except sqlite3.OperationalError as error:
@@ -113,8 +115,13 @@ def _connect(source: Path | IO[bytes]) -> sqlite3.Connection:
         )
         if not read_only or any(Path(f"{path}-{end}").exists() for end in ("wal", "journal")):
             raise
-        return sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+        return sqlite3.connect(_uri(path, "immutable=1"), uri=True)
     return connection
+
+
+def _uri(path: Path, option: str) -> str:
+    """Return a URI with the whole path escaped. SQLite refuses a network share's `as_uri()`."""
+    return f"file:{quote(os.fsencode(path), safe='')}?{option}"
 
 
 def _query_for(

@@ -33,7 +33,8 @@ def hold_store(store_path: Path) -> Iterator[None]:
         holder_path.write_text(json.dumps(holder), encoding="utf-8")
         yield
     finally:
-        holder_path.unlink(missing_ok=True)
+        with contextlib.suppress(PermissionError):  # on Windows, while a rival is reading it
+            holder_path.unlink(missing_ok=True)
         if sys.platform != "win32":  # where filelock removes it
             lock_path.unlink(missing_ok=True)  # safe while held: a rival checks for this
         lock.release()

@@ -64,7 +64,9 @@ def _create_file(path: Path) -> bool:
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=0.5, isolation_level=None)
+    # Some builds of SQLite would take a relative name that starts with "file:" for a URI.
+    name = path.absolute() if isinstance(path, Path) else path
+    connection = sqlite3.connect(name, timeout=0.5, isolation_level=None)
     connection.row_factory = sqlite3.Row
     return connection
 

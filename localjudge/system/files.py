@@ -1,10 +1,13 @@
 """Where localjudge's own files are, and how it writes a file safely."""
 
+import errno
 import io
 import os
-import tempfile
+import secrets
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -15,6 +18,7 @@ from localjudge.system.encoding import detect_encoding, is_unicode
 from localjudge.system.progress import notice
 
 SQLITE_MAGIC = b"SQLite format 3\0"
+_PATIENCE_SECONDS = 2
 
 
 def home() -> Path:
@@ -57,15 +61,49 @@ def replacing(path: Path) -> Iterator[TextIO]:
             yield stream
         return
     target = path.resolve()
-    handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    # Not mkstemp: on Windows, it tries name after name in a folder that we may not write to.
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+    flags = os.O_CREAT | os.O_EXCL | os.O_WRONLY | getattr(os, "O_BINARY", 0)
+    with _blaming(path):
+        handle = os.open(draft, flags, 0o600)
     try:
         with os.fdopen(handle, "w", encoding="utf-8", newline="") as stream:
             yield stream
             stream.flush()
             os.fsync(handle)
-        Path(name).replace(target)
+        with _blaming(path):
+            _move_over(draft, target)
     finally:
-        Path(name).unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Make an error name this file, and not a temporary one that the user has never seen."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write {path}: {error.strerror}") from error
+
+
+def _move_over(draft: Path, target: Path) -> None:
+    if sys.platform != "win32":
+        draft.replace(target)
+        return
+    # Windows replaces no open file. A virus scanner or a monitor soon lets go; Excel does not.
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(0.05)
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only")
+    raise PermissionError(
+        errno.EACCES,
+        "another program, such as Excel, seems to have it open. Close it there, or name another "
+        "file",
+    )
 
 
 def output_file(path: Path) -> AbstractContextManager[TextIO]:
