@@ -7,7 +7,7 @@ import stat
 import sys
 import tempfile
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote, urlsplit
 
@@ -79,6 +79,8 @@ def test_a_file_that_is_open_for_a_moment_is_waited_for(run, export):
 @windows
 def test_a_read_only_file_is_not_blamed_on_excel(run, export):
     Path("out.csv").chmod(stat.S_IREAD)
+    with suppress(PermissionError), Path("out.csv").open("a"):
+        pytest.skip("this user may write to a read-only file, as root may under Wine")
     assert "Cannot write out.csv: it is read-only" in run(*export, code=1).err
 
 
