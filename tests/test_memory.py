@@ -158,7 +158,7 @@ def test_memory_is_checked_before_the_download(run, have, monkeypatch):
     have(computer("darwin", 8, 2.2))
     grade = ["grade", write_jsonl("a.jsonl", rows(1)), "-r", "relevance"]
     refusal = plan_before_pull("prometheus-7b", Options()).problem
-    assert "--model prometheus-7b-q4" in refusal
+    assert "--model prometheus-7b-q4, needs 5.7 GB" in refusal
     assert run(*grade, code=1).err.endswith(f"Error: {refusal}\n")
     assert refusal in run(*grade, "--dry-run").out
     assert "Pulling prometheus-7b." in run(*grade, "--memory", "10GB", code=1).err

@@ -98,6 +98,11 @@ def plan_memory(
     )
 
 
+def least_memory(model: Footprint, context_size: int) -> int:
+    """Return what a run on the CPU takes with the smallest cache."""
+    return _fixed_bytes(model) + _OVERHEAD + context_size * model.bytes_per_token
+
+
 def smaller_cache(cache_tokens: int, context_size: int) -> int | None:
     """Return the cache to try after this one has failed, or None if it was the smallest."""
     return max(cache_tokens * 2 // 3, context_size) if cache_tokens > context_size else None

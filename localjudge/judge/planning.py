@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from localjudge import models
 from localjudge.engine import Options
-from localjudge.engine.memory import Footprint, Gpu, MemoryPlan, plan_memory
+from localjudge.engine.memory import Footprint, Gpu, MemoryPlan, least_memory, plan_memory
 from localjudge.errors import LocalJudgeError
 from localjudge.models.lock import Sizes, read_lock
 from localjudge.system import machine
@@ -61,13 +61,22 @@ def _plan(model: Footprint, window: int, options: Options) -> MemoryPlan:
 
         gpus = llama.gpus()
     plan = plan_memory(model, options, host, gpus)
-    if not plan.problem or not (small_judge := read_lock().get(_SMALL_JUDGE)):
-        return plan
-    # By size and not by name: the 4-bit model may be here under any name.
-    if small_judge.sizes and model.weight_bytes > 1.1 * small_judge.sizes.weight_bytes:
-        other = plan_memory(_locked_footprint(small_judge.sizes), options, host, gpus)
-        if other.fits and not (plan.fits and other.problem):
-            size = format_size(other.host_bytes + other.gpu_bytes)
-            advice = f"The 4-bit judge, --model {_SMALL_JUDGE}, would take {size}."
-            return replace(plan, problem=f"{plan.problem} {advice}")
+    if plan.problem and (advice := _small_judge_advice(model, plan, options, host, gpus)):
+        return replace(plan, problem=f"{plan.problem} {advice}")
     return plan
+
+
+def _small_judge_advice(
+    model: Footprint, plan: MemoryPlan, options: Options, host: machine.Memory, gpus: list[Gpu]
+) -> str | None:
+    """Return a sentence that suggests the 4-bit judge, if that would fit better."""
+    entry = read_lock().get(_SMALL_JUDGE)
+    # By size and not by name: the 4-bit model may be here under any name.
+    if not (entry and entry.sizes) or model.weight_bytes < 1.1 * entry.sizes.weight_bytes:
+        return None
+    small = _locked_footprint(entry.sizes)
+    other = plan_memory(small, options, host, gpus)
+    if not other.fits or (plan.fits and other.problem):
+        return None
+    need = format_size(least_memory(small, options.context_size))
+    return f"The 4-bit judge, --model {_SMALL_JUDGE}, needs {need}."
