@@ -161,6 +161,16 @@ def test_differing_instructions_and_missing_questions_are_shown(run, visit):
     expect(open_row(page, 3).locator(".answer").first).to_contain_text("No record of this")
 
 
+def test_both_wordings_of_a_reworded_rubric_are_shown(run, night, visit):
+    night(scoring("q", [4, 5]))
+    Path("good.toml").write_text(Path("good.toml").read_text().replace("good?", "Is it right?"))
+    night(scoring("q", [3, 5]))
+    run("compare", "a@1", "a@2", "--reworded", *HTML)
+    page = visit()
+    assert texts(page, ".wording") == ["For a@1: good?", "For a@2: Is it right?"]
+    assert texts(page, ".badge") == ["4", "3", "5", "5"]
+
+
 def test_the_trend_leads_to_a_failed_night_that_has_left_the_source(run, night, visit, monkeypatch):
     night(scoring("mon", [5, 4] * 10), "--fail-under", 3)
     night(scoring("tue", [2, 1] * 10), "--fail-under", 3, code=3)
@@ -339,6 +349,10 @@ def test_won_pairs(run, night, visit):
     assert texts(row, ".passages") == ["Passage of old", "Passage of new"]
     expect(row).to_contain_text("With old shown as A, and new as B:I prefer B.")
     expect(row).to_contain_text("With new shown as A, and old as B:I prefer A.")
+
+    run("report", "old vs new", *HTML)
+    row = open_row(visit())
+    assert texts(row, "h3, .response") == ["Response A", "From old.", "Response B", "From new."]
 
 
 def test_no_win_rate_is_shown_when_nothing_was_decided(run, night, visit):

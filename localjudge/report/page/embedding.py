@@ -22,6 +22,7 @@ from localjudge.store.database import to_json
 Json = dict[str, Any]
 
 _TITLE_LENGTH = 240
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 def embed(
@@ -175,4 +176,4 @@ def _present(fields: Json) -> Json:
 
 def _safe_json(value: object) -> str:
     """Return JSON with no "<" in it, which cannot end its script element or open a comment."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+    return _JSON.encode(value).replace("<", "\\u003c")
