@@ -164,15 +164,21 @@ EXPORT struct registration *kernel_registration(const struct ggml_functions *fun
     return &registration;
 }
 
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+// Not __builtin_cpu_supports: in a DLL that Zig has linked, it says no to everything.
 EXPORT bool kernel_runs_here(void) {
-    unsigned a, b, c, d;
-    bool f16c = __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-    bool avx2 = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    unsigned a, b, c, d, saved; // saved: the registers that the system keeps across a switch
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return false;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!has_all(saved, 0x06) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2))
+        return false;
 #ifdef KERNEL_AVX512
-    return avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512vnni");
+    return has_all(saved, 0xe0) && has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512VL) &&
+           has_all(c, bit_AVX512VNNI);
 #else
-    return avx2;
+    return true;
 #endif
 }
 
