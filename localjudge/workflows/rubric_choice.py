@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from localjudge import prompts
 from localjudge.errors import InputError
@@ -97,7 +97,8 @@ def default_choices(store: Store, dataset: Dataset) -> list[RubricChoice]:
 def _reload(choice: RubricChoice) -> RubricChoice:
     if not choice.source:  # a criterion, or one from Python or a baseline file
         return choice
-    if Path(choice.source).is_absolute() and not Path(choice.source).is_file():
+    is_path = PureWindowsPath(choice.source).root  # also true of "/a", from another system
+    if is_path and not Path(choice.source).is_file():
         notice(f"{choice.source} is gone; using the copy of that rubric in the store.")
         return choice
     return load_choice(choice.source)
