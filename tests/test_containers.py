@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import sqlite3
 import sys
 import zipfile
@@ -107,7 +108,7 @@ def test_a_nul_is_text_too():
 
 def test_output_is_utf8_in_any_locale():
     finish("import", "-", input=CLEAN, encoding="utf-8")
-    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert "Café" in finish("export", "--records", env=ascii_only, encoding="utf-8").stdout
 
 

@@ -2,6 +2,7 @@ import json
 import random
 import signal
 import sqlite3
+import sys
 import time
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,11 +15,14 @@ from localjudge.engine import Failure, generation
 from localjudge.workflows import deadline
 from tests.helpers import count, finish, query, rows, spoiled, start, terse, wait_until, write_jsonl
 
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
 
 def status():
     return json.loads(Path("status.json").read_text())
 
 
+@posix
 def test_five_nights_against_a_live_database(reader, tmp_path):
     app = sqlite3.connect("app.db", isolation_level=None)
     app.executescript(
@@ -253,6 +257,7 @@ def test_every_outcome_is_written_down_without_record_text(run, four, options, c
     )
 
 
+@posix
 def test_sigterm_leaves_a_status(tmp_path):
     endless = ggufs.scripted(tmp_path / "m.gguf", {START: {"on": 1}})
     process = start(
