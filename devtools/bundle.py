@@ -1,7 +1,6 @@
 """Make the folder that carries localjudge across an air gap."""
 
 import json
-import os
 import platform
 import re
 import shutil
@@ -9,7 +8,6 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
-import tempfile
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
@@ -17,15 +15,14 @@ from pathlib import Path
 import click
 import platformdirs
 
+from devtools import cpu_levels
 from devtools.environment import ROOT, say
+from devtools.install import source
+from devtools.install.pip import Failed
 from localjudge import LocalJudgeError, models
-from localjudge.engine.kernel.build import is_x86
 from localjudge.models.facts import hash_file
 
-# For each level of x86-64: ggml's switches, and Linux's names for what they need.
-_V2 = {"SSE42": "sse4_2"}
-_V3 = _V2 | {"AVX": "avx", "AVX2": "avx2", "FMA": "fma", "F16C": "f16c", "BMI2": "bmi2"}
-LEVELS = {"x86-64-v2": _V2, "x86-64-v3": _V3} if is_x86() else {"baseline": {}}
+LEVELS = cpu_levels.levels(sys.platform, platform.machine())
 
 
 @click.command()
@@ -46,9 +43,9 @@ def main(folder: Path, model: str, cpu: str, extras: tuple[str, ...], piece_mb: 
         sys.exit(f"{folder} is not empty. Name a new folder.")
     try:
         chosen = models.resolve(model)
-    except LocalJudgeError as error:
+        built = _portable_llama(cpu)
+    except (LocalJudgeError, Failed) as error:
         sys.exit(str(error))
-    built = _portable_llama(cpu)
     say("Collecting wheels.")
     project = f"{ROOT}[{','.join(extras)}]" if extras else ROOT
     _pip("wheel", "--wheel-dir", folder / "wheels", next(built.glob("*.whl")), project, "pip")
@@ -59,7 +56,7 @@ def main(folder: Path, model: str, cpu: str, extras: tuple[str, ...], piece_mb: 
         "python": list(sys.version_info[:2]),
         "libc": platform.libc_ver(),
         "cpu": cpu,
-        "cpu_flags": list(LEVELS[cpu].values()),
+        "cpu_flags": LEVELS[cpu].needs,
         "model": re.sub(r"[^\w.-]", "-", chosen.name.removesuffix(".gguf")),
         "model_sha256": chosen.facts.sha256,
     }
@@ -82,42 +79,19 @@ def main(folder: Path, model: str, cpu: str, extras: tuple[str, ...], piece_mb: 
 
 
 def _portable_llama(cpu: str) -> Path:
-    """A folder with its source package and a wheel for this level, built once on each machine."""
+    """Return a folder with its source package and a wheel for this level, built only once."""
     wanted = version("llama-cpp-python")
     cache = platformdirs.user_cache_path("localjudge") / f"llama-cpp-python-{wanted}-{cpu}"
     if not any(cache.glob("*.whl")):
-        say(f"Compiling llama.cpp for {cpu}: about 8 minutes on two cores.")
-        switches = {name: name in LEVELS[cpu] for name in (_V3 if is_x86() else ())}
-        # A machine with no compiler may well have no OpenMP library.
-        switches |= {"NATIVE": False, "OPENMP": False}
-        flags = [f"-DGGML_{name}={'ON' if on else 'OFF'}" for name, on in switches.items()]
-        _pip(
-            "download",
-            "--no-deps",
-            "--no-binary",
-            "llama-cpp-python",
-            "--dest",
-            cache,
-            f"llama-cpp-python=={wanted}",
-        )
-        with tempfile.TemporaryDirectory(dir=cache) as work:
-            cmake = " ".join([*flags, "-DLLAVA_BUILD=OFF", "-DLLAMA_BUILD_COMMON=OFF"])
-            _pip(
-                "wheel",
-                "--no-deps",
-                "--no-cache-dir",
-                "--wheel-dir",
-                work,
-                next(cache.glob("*.tar.gz")),
-                CMAKE_ARGS=cmake,
-            )
-            shutil.move(next(Path(work).glob("*.whl")), cache)
+        say(f"Compiling llama.cpp for {cpu}. It takes some minutes, once on each machine.")
+        cache.mkdir(parents=True, exist_ok=True)
+        source.build(source.fetch(wanted, cache), LEVELS[cpu].cmake_flags, cache)
     return cache
 
 
-def _pip(*arguments: object, **variables: str) -> None:
+def _pip(*arguments: object) -> None:
     command = [sys.executable, "-m", "pip", "--quiet", *map(str, arguments)]
-    result = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode:
         sys.exit(f"pip {arguments[0]} failed:\n{result.stderr[-3000:]}")
 
@@ -139,11 +113,11 @@ def _collect_licences(folder: Path, built: Path, model: models.Model) -> None:
             ]
             text = b"".join(f"==> {name}\n".encode() + archive.read(name) + b"\n" for name in names)
         (target / f"{wheel.name.split('-')[0]}.txt").write_bytes(text)
-    with tarfile.open(next(built.glob("*.tar.gz"))) as source:
+    with tarfile.open(next(built.glob("*.tar.gz"))) as whole:
         member = next(
-            name for name in source.getnames() if name.endswith("vendor/llama.cpp/LICENSE")
+            name for name in whole.getnames() if name.endswith("vendor/llama.cpp/LICENSE")
         )
-        if licence := source.extractfile(member):
+        if licence := whole.extractfile(member):
             (target / "llama.cpp.txt").write_bytes(licence.read())
     entry = model.entry
     (target / "model.txt").write_text(
@@ -155,10 +129,10 @@ def _collect_licences(folder: Path, built: Path, model: models.Model) -> None:
 
 def _split(model: Path, folder: Path, piece_bytes: int) -> None:
     folder.mkdir()
-    with model.open("rb") as source:
+    with model.open("rb") as whole:
         for number in range(-(-model.stat().st_size // piece_bytes)):
             with (folder / f"piece-{number:04d}").open("wb") as piece:
-                while chunk := source.read(min(1 << 22, piece_bytes - piece.tell())):
+                while chunk := whole.read(min(1 << 22, piece_bytes - piece.tell())):
                     piece.write(chunk)
 
 

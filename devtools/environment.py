@@ -9,9 +9,10 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
-import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,36 +20,67 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = BIN / ("python.exe" if os.name == "nt" else "python")
+BUILDS = ("cpu", "cuda", "metal")
+BUILD_RECORD = VENV / "llama-build"
+STOPPED = "Stopped. The same command carries on with the installation."
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def prepare(extra: str = "") -> None:
-    """Install the project, unless it has been since its build's inputs last changed."""
+def prepare(extra: str = "", arguments: Sequence[str] = ()) -> None:
+    """Install the project, unless it has been since its build's inputs last changed.
+
+    `arguments` are those that localjudge is about to get, whose model can be fetched meanwhile.
+    """
+    build = os.environ.get("LOCALJUDGE_BUILD")
+    if build and build not in BUILDS:
+        sys.exit(f"LOCALJUDGE_BUILD is '{build}'. It can be: {', '.join(BUILDS)}.")
     inputs = [ROOT / "pyproject.toml", *sorted(ROOT.glob("localjudge/engine/kernel/*.[ch]"))]
     digest = hashlib.sha256(bytes(ROOT) + b"".join(map(Path.read_bytes, inputs))).hexdigest()
     stamp = VENV / f"installed-{extra or 'base'}"
-    if PYTHON.exists() and stamp.exists() and stamp.read_text() == digest:
+    is_current = PYTHON.exists() and stamp.exists() and stamp.read_text() == digest
+    if is_current and (not build or build == recorded_build()):
         return
-    if not (PYTHON.exists() and _has("pip")):
-        _create()
-    if not _has("llama_cpp"):
-        _require_compiler()
-        say("The first time on a machine, this compiles llama.cpp: about 8 minutes on two cores.")
-    say("Installing localjudge and what it needs.")
-    _install(f"{ROOT}[{extra}]" if extra else str(ROOT))
+    try:
+        if not (PYTHON.exists() and _has("pip")):
+            _create()
+    except KeyboardInterrupt:
+        say(STOPPED)
+        sys.exit(130)
+    # Not -m, which would need PYTHONPATH, and pip's builds would inherit that.
+    start = (
+        f"import runpy, sys; sys.path.insert(0, {str(ROOT)!r}); "
+        "runpy.run_module('devtools.install', run_name='__main__')"
+    )
+    if code := wait_for([str(PYTHON), "-P", "-c", start, extra, *arguments]):
+        sys.exit(code)
     for done in {stamp, VENV / "installed-base"}:
         done.write_text(digest)
+
+
+def recorded_build() -> str | None:
+    """Return the kind of llama.cpp that was last installed, if that is known."""
+    return BUILD_RECORD.read_text() if BUILD_RECORD.exists() else None
 
 
 def become(*arguments: str) -> NoReturn:
     """Hand this process over to the environment's Python, so that signals reach it."""
     command = [str(PYTHON), *arguments]
     if os.name == "nt":  # where exec would return to the shell at once
-        sys.exit(subprocess.call(command))
+        sys.exit(wait_for(command))
     os.execv(PYTHON, command)
+
+
+def wait_for(command: list[str]) -> int:
+    """Return a command's exit code. The terminal sends it Ctrl-C too, so that is left to it."""
+    # A handler that does nothing, because the command would inherit SIG_IGN.
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        return subprocess.call(command)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def run_tool(module: str) -> NoReturn:
@@ -74,36 +106,3 @@ def _create() -> None:
 def _has(module: str) -> bool:
     check = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec('{module}'))"
     return subprocess.call([str(PYTHON), "-c", check]) == 0
-
-
-def _require_compiler() -> None:
-    names = [*os.environ.get("CXX", "").split()[:1], "c++", "g++", "clang++"]
-    if os.name != "nt" and not any(map(shutil.which, names)):  # CMake finds Visual Studio itself
-        sys.exit(
-            "A C++ compiler is missing, and llama.cpp needs one.\n"
-            "Debian or Ubuntu: apt install build-essential    macOS: xcode-select --install"
-        )
-
-
-def _install(target: str) -> None:
-    log = VENV / "install.log"
-    # With SOURCE_DATE_EPOCH set, llama.cpp builds without AVX2, and is several times slower.
-    variables = {name: value for name, value in os.environ.items() if name != "SOURCE_DATE_EPOCH"}
-    began = time.monotonic()
-    with log.open("w") as output:
-        pip = subprocess.Popen(
-            [str(PYTHON), "-m", "pip", "install", "--editable", target],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env=variables,
-        )
-        while pip.poll() is None:
-            try:
-                pip.wait(30)
-            except subprocess.TimeoutExpired:
-                last = log.read_text(errors="replace").strip().rpartition("\n")[2].strip()
-                say(f"  {(time.monotonic() - began) / 60:.1f} min: {last[:90]}")
-    if pip.returncode:
-        say("\n".join(log.read_text(errors="replace").splitlines()[-15:]))
-        sys.exit(f"The installation failed. Its whole log is in {log}.")

@@ -18,6 +18,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "False"
+os.environ["LOCALJUDGE_WHEELS"] = "off"  # a test that wants an index serves its own
 # A shell's background job ignores Ctrl-C, and so would the runs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

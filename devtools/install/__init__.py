@@ -1,0 +1,1 @@
+"""Fill the scripts' environment. This runs inside it, when it holds only pip."""
