@@ -29,7 +29,7 @@ def blanked(records, bad):
     return [row | {"response": ""} if n < bad else row for n, row in enumerate(records)]
 
 
-def test_the_command_line_gives_the_same_numbers(run, dice):
+def test_the_command_line_and_a_suite_give_the_same_numbers(run, dice):
     rubric, sides = terse("tone"), {"a": rows(3), "b": spoiled(blanked(rows(3), 1), 2)}
     results = []
     for name, records in sides.items():
@@ -41,6 +41,15 @@ def test_the_command_line_gives_the_same_numbers(run, dice):
     comparison = results[0].compare(results[1])
     assert comparison == run("compare", "a", "b", "--json").json
     assert f"{comparison!r}\n" == run("compare", "a", "b").out
+
+    Path("suite.toml").write_text(
+        f"model = '{dice}'\nrubrics = ['{rubric[1]}', 'not-empty']\ndb = 'suite.db'\n"
+        "systems = { a = 'a.jsonl', b = 'b.jsonl' }"
+    )
+    board = run("run", "suite.toml", "--json").json["systems"]
+    for name, result in zip(sides, results, strict=True):
+        assert board[name]["summary"]["rubrics"] == result.summary["rubrics"]
+    assert board["b"]["comparison"]["rubrics"] == comparison["rubrics"]
 
 
 def test_a_second_call_loads_no_model_and_adds_no_dataset(reading, monkeypatch):

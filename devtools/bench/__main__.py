@@ -8,6 +8,7 @@ import click
 import platformdirs
 
 from devtools import ggufs
+from devtools.bench.checks import report_checks
 from devtools.bench.drift import report_drift
 from devtools.bench.measure import measure
 from devtools.bench.messages import report_messages
@@ -26,13 +27,19 @@ SERVER_FLAGS = {
     "one": "-np 1 -c 8192 -fa on",
 }
 ONLY = {"prompt": ("stock", "localjudge"), "scale": ("localjudge",)}
+WITHOUT_TWIN = {
+    "checks": report_checks,
+    "messages": report_messages,
+    "million": report_million,
+    "sure": report_sure,
+}
 
 
 @click.command()
 @click.argument(
     "parts",
     nargs=-1,
-    type=click.Choice([*SERVER_FLAGS, *ONLY, "drift", "messages", "million", "peaks", "sure"]),
+    type=click.Choice([*SERVER_FLAGS, *ONLY, *WITHOUT_TWIN, "drift", "peaks"]),
 )
 @click.option("--layers", default=4, show_default=True, help="Of the twin; Mistral-7B has 32.")
 @click.option("--llama-server", type=click.Path(exists=True), help="One built for this CPU.")
@@ -55,18 +62,12 @@ def main(
         if part == "drift":
             report_drift(threads)
             continue
-        if part == "messages":
-            report_messages()
-            continue
-        if part == "million":
-            report_million()
-            continue
         if part == "peaks":
             for four_bit in (False, True):
                 report_peak(_twin(layers, four_bit=four_bit), threads)
             continue
-        if part == "sure":
-            report_sure()
+        if part in WITHOUT_TWIN:
+            WITHOUT_TWIN[part]()
             continue
         model = _twin(layers)
         print(f"{part}, {layers}-layer twin", flush=True)

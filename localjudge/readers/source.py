@@ -29,8 +29,6 @@ class Source:
     delimiter: str | None = None
     conversation_id: str | None = None
     """The column that ties rows into conversations."""
-    join: Path | None = None
-    """A file of questions and references, whose rows are joined to these."""
     spool_folder: Path | None = None
     """Where a large pipe or query is held meanwhile."""
     rows: Sequence[Row] = ()
