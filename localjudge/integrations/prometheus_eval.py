@@ -172,9 +172,10 @@ class PrometheusEval:
             row = {name: column[index] for name, column in columns.items()}
             template = self._templates[pairwise] or usual[not row["reference_answer"]]
             # The whole prompt is the instruction, so a pair's two orders are one generation.
+            # The responses reach no prompt, but must differ: equal ones tie without the judge.
             records.append(
                 Record(
-                    id=str(index), instruction=template.format(**row), response="", response_b=""
+                    id=str(index), instruction=template.format(**row), response="", response_b="B"
                 )
             )
         grades = self._judge_for(params or {}).stream(records, [IN_TEMPLATE], pairwise=pairwise)
