@@ -44,13 +44,14 @@ class Store:
 
         It waits in short turns, which let Ctrl-C in.
         """
-        began, told = wall_clock(), False
+        began, told = math.inf, False
         while True:
             try:
                 return self.connection.execute(sql, parameters)
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
+            began = min(began, wall_clock())
             if wall_clock() > max(self.deadline, began + _LEAST_WAIT_SECONDS):
                 raise StoreBusyError(
                     f"The time is up, and another program has not let go of {self.path}. "

@@ -57,6 +57,7 @@ class GradeRow:
     """One record's grade, with hashes in place of text, so that a dataset's fit in memory."""
 
     row_id: int
+    position: int = 0
     key: str
     has_own_id: bool
     batch: int
@@ -120,16 +121,18 @@ def grade_rows(
     add_sql_functions(store)
     fields = ("instruction", "reference", "own_rubric") if hash_fields else ()
     rows = store.execute(
-        f"""select records.id, key, not ({HAS_DERIVED_ID}) as has_own_id, records.batch, text_hash,
-            own_hash, content_hash, {STATUS} as status, score, winner, prompt_hash, conversation,
+        f"""select records.id, position, key, not ({HAS_DERIVED_ID}) as has_own_id, records.batch,
+            text_hash, own_hash, content_hash, {STATUS} as status, score, winner, prompt_hash,
+            conversation,
             {METADATA_VALUE if by else "null"} as value {"".join(f", {name}" for name in fields)}
         from records {JOIN_GRADES} {"left join texts on texts.record_id = id" if fields else ""}
-        where {in_scope(scope)} order by +position""",
+        where {in_scope(scope)}""",
         rubric_run.parameters | {"by": by},
     )
-    return [
+    unsorted = (
         GradeRow(
             row_id=row["id"],
+            position=row["position"],
             key=row["key"],
             has_own_id=bool(row["has_own_id"]),
             batch=row["batch"],
@@ -144,7 +147,9 @@ def grade_rows(
             **{name: "" if row[name] is None else short_hash(row[name]) for name in fields},
         )
         for row in rows
-    ]
+    )
+    # SQLite would hold a second copy of every row to sort them.
+    return sorted(unsorted, key=lambda row: (row.position, row.row_id))
 
 
 def count_score_pairs(

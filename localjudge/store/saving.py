@@ -58,40 +58,46 @@ def sample_of(row: sqlite3.Row) -> Sample:
 
 def save_grades(store: Store, grades: Sequence[NewGrade], context_size: int) -> None:
     """Commit grades together. An earlier attempt stays, for the runs that saw it."""
+    # Two names for one rubric share a grade, and the one that generated it counts.
+    rows = [_row_of(new, context_size) for new in sorted(grades, key=lambda new: new.grade.reused)]
+    keys = [row[:3] for row in rows]
     with store.transaction():
-        for new in grades:
-            grade, run_id = new.grade, new.rubric_run.run.id
-            key = (new.row_id, new.rubric_run.setup_id, run_id)
-            store.execute(
-                """update grades set replaced_in = ?3
-                where record_id = ?1 and setup_id = ?2 and run_id < ?3 and replaced_in is null""",
-                key,
-            )
-            # Two names for one rubric share a grade, and the one that generated it counts.
-            store.execute(
-                "delete from grades where (record_id, setup_id, run_id) = (?, ?, ?) and reused", key
-            )
-            did_not_fit = grade.status == "too_long" and grade.reason != REFUSED_BY_SERVER
-            prompt_hash, swapped_hash = (*grade.prompt_hashes, None, None)[:2]
-            store.execute(
-                """insert or ignore into grades (
-                    record_id, setup_id, run_id, status, score, winner, favoured_position, forced,
-                    reason, prompt_hash, swapped_prompt_hash, reused, context_size)
-                values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-                (
-                    *key,
-                    grade.status,
-                    grade.score,
-                    grade.winner,
-                    favoured_position(grade),
-                    grade.forced,
-                    grade.reason,
-                    prompt_hash,
-                    swapped_hash,
-                    grade.reused,
-                    context_size if did_not_fit else None,
-                ),
-            )
+        store.connection.executemany(
+            """update grades set replaced_in = ?3
+            where record_id = ?1 and setup_id = ?2 and run_id < ?3 and replaced_in is null""",
+            keys,
+        )
+        store.connection.executemany(
+            "delete from grades where (record_id, setup_id, run_id) = (?, ?, ?) and reused", keys
+        )
+        store.connection.executemany(
+            """insert or ignore into grades (
+                record_id, setup_id, run_id, status, score, winner, favoured_position, forced,
+                reason, prompt_hash, swapped_prompt_hash, reused, context_size)
+            values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            rows,
+        )
+
+
+def _row_of(new: NewGrade, context_size: int) -> tuple[object, ...]:
+    grade = new.grade
+    did_not_fit = grade.status == "too_long" and grade.reason != REFUSED_BY_SERVER
+    prompt_hash, swapped_hash = (*grade.prompt_hashes, None, None)[:2]
+    return (
+        new.row_id,
+        new.rubric_run.setup_id,
+        new.rubric_run.run.id,
+        grade.status,
+        grade.score,
+        grade.winner,
+        favoured_position(grade),
+        grade.forced,
+        grade.reason,
+        prompt_hash,
+        swapped_hash,
+        grade.reused,
+        context_size if did_not_fit else None,
+    )
 
 
 def carry_over_grades(store: Store, rubric_run: RubricRun) -> None:
