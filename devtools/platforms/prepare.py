@@ -43,6 +43,7 @@ def prepare(target: Target) -> None:
         _register("localjudge", target.folder / "packages")
         _once(target.folder / "llama", LLAMA + _RECIPE.read_text(), partial(_build_llama, target))
         if target is WINDOWS:
+            _complete_wine(target.folder / "python" / "bcryptprimitives.dll")
             sources = sorted([*kernel.SOURCES.glob("*.[ch]"), kernel.SOURCES / "build.py"])
             _once(target.folder / "kernel", "".join(map(Path.read_text, sources)), _build_kernel)
             for library in (target.folder / "kernel").glob("*.dll"):
@@ -122,6 +123,12 @@ def _register(name: str, folder: Path) -> None:
     record = folder / f"{name}.dist-info"
     record.mkdir(exist_ok=True)
     (record / "METADATA").write_text(f"Name: {name}\nVersion: {importlib.metadata.version(name)}\n")
+
+
+def _complete_wine(library: Path) -> None:
+    if not library.exists():
+        source = _RECIPE.with_name(f"{library.stem}.c")
+        _run(WINDOWS.gcc, "-x", "c", "-shared", source, "-o", library)
 
 
 def _build_kernel(folder: Path) -> None:
