@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 from pathlib import Path
 
 import gguf
@@ -219,7 +220,7 @@ def test_what_is_repacked_depends_on_the_processor():
     assert not is_repacked(["Q4_K", "Q6_K"], [])
 
 
-@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's list of maps")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's list of maps")
 @pytest.mark.parametrize("four_bit", [False, True])
 def test_weights_are_mapped_unless_llama_cpp_repacks_them(tmp_path, monkeypatch, four_bit):
     monkeypatch.setattr(ggufs, "_mistral_vocabulary", lambda: ggufs._byte_vocabulary("12345", ()))
