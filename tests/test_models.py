@@ -300,7 +300,10 @@ def test_a_copy_in_the_hugging_face_cache_is_reused(hub, tmp_path):
         (repo / folder).mkdir(parents=True)
     (repo / "refs" / "main").write_text(COMMIT)
     (repo / "blobs" / hub.sha256).write_bytes(hub.content)
-    (repo / "snapshots" / COMMIT / FILE).symlink_to(f"../../blobs/{hub.sha256}")
+    if sys.platform == "win32":  # where the hub's client does without links, which need privileges
+        (repo / "blobs" / hub.sha256).rename(repo / "snapshots" / COMMIT / FILE)
+    else:
+        (repo / "snapshots" / COMMIT / FILE).symlink_to(f"../../blobs/{hub.sha256}")
     hub.status = 403
     assert finish("models", "pull").returncode == 0
     shutil.rmtree(repo)
