@@ -417,6 +417,7 @@ def test_a_touched_model_is_the_same_judge_and_a_deleted_one_is_named(swap):
         judge.grade(RECORD, "relevance")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be overwritten there")
 def test_a_model_that_is_overwritten_in_mid_run_gives_no_grade(swap):
     with Judge("m.gguf") as judge:
         assert judge.grade(RECORD, "relevance").score == 4

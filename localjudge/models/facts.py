@@ -9,6 +9,7 @@ from pathlib import Path
 
 from localjudge.errors import InputError, LocalJudgeError
 from localjudge.hashing import hash_value
+from localjudge.system.change_time import change_time_ns
 from localjudge.system.files import home, replacing
 from localjudge.system.progress import Progress
 
@@ -81,16 +82,16 @@ def forget(path: Path) -> None:
 def stamp_of(path: Path) -> str:
     """Return a value that changes whenever the file is written or replaced."""
     try:
-        status = path.stat()
+        status, changed = path.stat(), change_time_ns(path)
     except OSError as error:
         raise LocalJudgeError(f"Cannot read the model {path}: {error.strerror}.") from error
     # A second write within one tick of the clock would leave the same times. Let that tick pass.
-    tick = _FINE_CLOCK_SECONDS if status.st_ctime_ns % 10**9 else _COARSE_CLOCK_SECONDS
-    age = time.time() - status.st_ctime
+    tick = _FINE_CLOCK_SECONDS if changed % 10**9 else _COARSE_CLOCK_SECONDS
+    age = time.time() - changed / 1e9
     if abs(age) < tick:
         time.sleep(tick - age)
     # `cp -p` and rsync put the modification time back. Nothing can put ctime back.
-    return f"{status.st_size}:{status.st_ino}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return f"{status.st_size}:{status.st_ino}:{status.st_mtime_ns}:{changed}"
 
 
 def hash_file(path: Path) -> str:
