@@ -34,7 +34,7 @@ def fetch(version: str, folder: Path) -> Path:
     try:
         # pip unpacks whatever it downloads, and this has paths that are too long for Windows.
         _download(archive)
-    except (OSError, ValueError, http.client.HTTPException):
+    except (ImportError, OSError, ValueError, http.client.HTTPException):
         archive.unlink(missing_ok=True)  # pip knows more ways: passwords, local folders
         pip("download", "--no-deps", "--no-binary", NAME, "--dest", folder, f"{NAME}=={version}")
     return archive
@@ -75,8 +75,10 @@ def _is_needed(path: PurePosixPath) -> bool:
 
 
 def _download(archive: Path) -> None:
+    from pip._internal.models.index import PyPI  # private, so the caller is ready for it to move
+
     configured = settings()
-    index = configured.get("index-url", "https://pypi.org/simple").rstrip("/")
+    index = configured.get("index-url", PyPI.simple_url).rstrip("/")
     if "no-index" in configured or "proxy" in configured or "@" in index:
         raise ValueError("only pip can follow these settings")
     context = ssl.create_default_context()
