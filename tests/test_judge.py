@@ -23,7 +23,9 @@ def results(grades):
 
 
 def test_the_public_surface():
-    names = "Grade InputError Judge LocalJudgeError Record Rubric Sample load_rubric"
+    names = (
+        "Grade InputError Judge LocalJudgeError Record Results Rubric Sample evaluate load_rubric"
+    )
     assert localjudge.__all__ == names.split()
     assert [name for name in dir(Judge) if name[0] != "_"] == ["close", "grade", "stream"]
 

@@ -83,7 +83,7 @@ class SlowOnLowScores:
             if not flying:
                 return
             now, _, pending = heapq.heappop(flying)
-            grade = SimpleNamespace(status="ok", reused=False)
+            grade = SimpleNamespace(status="ok", reused=False, samples=["written"])
             yield pending, SimpleNamespace(rubric_run=RUN, grade=grade, pending=pending)
 
     def keep(self, new):
@@ -118,10 +118,14 @@ def play(sides, settled, ratio):
 def gate(scores, floor, ratio=5):
     side = Side(scores)
     rules = Rules(rows=side.rows, choice=CHOICE, batch=1, until_sure=True)
-    kept, begun = play([side], lambda: rules.floor(floor).outcome != "undecided", ratio)
+
+    def outcome():
+        return rules.gradable_and_floor(floor)[-1].outcome
+
+    kept, begun = play([side], lambda: outcome() != "undecided", ratio)
     moments = mean_moments(weighted_scores(side.rows), FIVE_POINTS)
     mean = bounded_mean(moments, FIVE_POINTS, stopped_early=kept < RECORDS)
-    return Trial(rules.floor(floor).outcome, kept, begun, mean.low <= np.mean(scores) <= mean.high)
+    return Trial(outcome(), kept, begun, mean.low <= np.mean(scores) <= mean.high)
 
 
 def comparison(scores, difference, ratio=5):
