@@ -122,7 +122,7 @@ def _prepare(store: Store, create: bool) -> None:
     store.execute("pragma foreign_keys = on")
     store.execute("pragma secure_delete = on")  # old text must not linger in free pages
     store.execute("pragma temp_store = memory")  # nor reach the system's temporary folder
-    store.execute("pragma cache_size = -65536")
+    store.execute("pragma cache_size = -32768")  # KiB; much of a large job's peak memory
     if version == schema.VERSION:
         return
     try:
