@@ -330,3 +330,18 @@ def test_one_pass_of_a_small_model_tells_swapped_passages(
     print(f"AUC {auc:.3f}; the answer is right for {right} of {len(grades)}")
     assert len(grades) == 100
     assert auc >= 0.9
+
+
+@pytest.mark.parametrize("profile", ["prometheus", "general", "quick"])
+@pytest.mark.parametrize(
+    ("judges", "texts"),
+    [
+        ("response", ["the-question", "the-response"]),
+        ("context", ["the-question", "first-passage", "second-passage"]),
+        ("conversation", ["the-question", "the-response"]),
+    ],
+)
+def test_every_profile_shows_what_the_rubric_judges(profile, judges, texts):
+    rubric = replace(CITES, judges=judges)
+    prompt = prompts.render(RECORD, rubric, MISTRAL, profile=load_profile(profile))
+    assert [text for text in texts if text not in prompt.body] == []

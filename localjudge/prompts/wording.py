@@ -18,10 +18,10 @@ _FIRST_WORDINGS = (
     "625577121e9494cf27b0b1ec08755ae161169859eaa0b141ea5ee5f37c5dd23d",  # the built-in templates
     "a04d74c349be939044370e12fef2d4f035243557eaa48e45367de5698ae460d4",  # around a user's template
 )
-# Likewise for the first wording of pass or fail, and of rubrics that judge the passages.
+# Likewise for the first wording of pass or fail, and of rubrics on passages or a conversation.
 _FIRST_LATER_WORDINGS = (
-    "100991981fac4849b02704e876c7a337040524710295195cc0128f78e57e7c02",
-    "38d8cde8c741eeeba0758d6a55f2e61b1fdcf187a29367c2705f4f7c7592628c",
+    "d4bfbde820d9581990b39f340cd24f92f45a56b92aea6ff040e875519e96e62f",
+    "85e3878ca10060eb753d4911bb319a590e07296f30bed20c93d8be2c0036e9ad",
 )
 
 # Stands for any user's template, by printing all that we can hand to one.
@@ -36,6 +36,7 @@ _LATER_RUBRICS = (
     replace(_FIVE_POINTS, scores=()),
     replace(_FIVE_POINTS, scores=("a", "b"), first_score=0),
     replace(_FIVE_POINTS, judges="context"),
+    replace(_FIVE_POINTS, judges="conversation"),
 )
 
 
