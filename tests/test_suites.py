@@ -154,3 +154,12 @@ def test_init_finds_the_systems_and_their_questions(run, example):
 def test_init_in_an_empty_folder_says_what_is_missing(run):
     assert "No answers were found" in run("init").out
     assert "needs a [systems] table" in run("run", code=2).err
+
+
+def test_a_check_does_not_hide_which_model_judged(run, four):
+    for name in "ab":
+        file = write_jsonl(f"{name}.jsonl", rows(2))
+        run("grade", file, "-r", "not-empty", *terse("tone"), "--model", four)
+        run("grade", name, "-r", "not-empty")
+    assert "judged by four" in run("compare", "a", "b").out
+    assert "judged by four" in run("report", "a").out

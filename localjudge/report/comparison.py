@@ -156,7 +156,7 @@ def compare_sides(
     return Comparison(
         a=names[0],
         b=names[1],
-        judge=summarise_judge(matches[0][0].judge),
+        judge=summarise_judge(min((a for a, _ in matches), key=lambda a: a.choice.is_check).judge),
         by=by,
         rubrics=rubrics,
         notices=list(dict.fromkeys(filter(None, notices))),

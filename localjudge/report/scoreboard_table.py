@@ -49,7 +49,7 @@ def _rows(board: Scoreboard, rubric: str) -> Iterator[list[object]]:
             yield [rubric * (not place), name, n, mean, "", "", "", notes]
             continue
         form = "+.0%" if found.sides[0].choice.scale.is_pass_fail else "+.2f"
-        notes = " ".join(
+        notes = ". ".join(
             filter(None, [notes, phrases.left_out_sentence(found, board.baseline, name)])
         )
         yield ["", name, n, mean, *_against(found.overall, form), notes]

@@ -104,6 +104,7 @@ def summarise(
     """Summarise the runs' current records, or one batch. `worst` lists that many low scores."""
     runs = [rubric_run.run for rubric_run in rubric_runs]
     latest = max(runs, key=lambda run: run.id, default=None)
+    judged = max(rubric_runs, key=lambda r: (not r.choice.is_check, r.run.id), default=None)
     notices = judge_notices(rubric_runs)
     if latest is None:
         notices.append(f"Nothing has been graded yet. Run `localjudge grade {dataset.name}`.")
@@ -119,7 +120,7 @@ def summarise(
     return Summary(
         dataset=dataset.name,
         run=latest.number if latest else None,
-        judge=summarise_judge(latest.judge) if latest else None,
+        judge=summarise_judge(judged.judge) if judged else None,
         graded=sum(count.graded for count in counts),
         reused=sum(count.reused for count in counts),
         ungraded=sum(count.ungraded for count in counts),
