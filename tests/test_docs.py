@@ -39,3 +39,11 @@ def test_links_lead_somewhere():
     for path, text in PAGES.items():
         for target in re.findall(r"\]\((?!https:)([^)#]+)", text):
             assert (path.parent / target).exists(), (path, target)
+
+
+def test_every_example_uses_options_that_its_command_has():
+    for name, command in commands(cli.localjudge):
+        known = {flag for one in command.params for flag in (*one.opts, *one.secondary_opts)}
+        for path, text in PAGES.items():
+            for line in re.findall(rf"localjudge {name} ([^\n`#&|]*)", text):
+                assert set(re.findall(r"(?<!\S)--[a-z-]+", line)) <= known, (path.name, line)
