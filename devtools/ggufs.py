@@ -12,6 +12,8 @@ import numpy as np
 from gguf import TokenType
 from numpy.typing import NDArray
 
+from localjudge.engine.kernel.graph import BLOCKS
+
 END = "</s>"
 START = "start"
 """In a script: after any token that has no row of its own, such as a prompt's last."""
@@ -86,18 +88,14 @@ def tiny(path: Path, *, quantised: bool = False) -> Path:
     tokens = _byte_vocabulary("12345AB", ())
     shape = Shape(2, 128, 256, heads=4, kv_heads=2, head_width=64)
     random = np.random.default_rng(0)
-    weights = _as_floats(
-        {
-            name: random.normal(0, 1.5 / math.sqrt(size[1]), size)
-            for name, size in shape.matrices(len(tokens)).items()
-        }
-    )
-    if quantised:
-        weights = {name: gguf.quantize(values, _Q8_0) for name, values in weights.items()}
-    return _write(path, shape, tokens, weights)
+    weights = {
+        name: random.normal(0, 1.5 / math.sqrt(size[1]), size)
+        for name, size in shape.matrices(len(tokens)).items()
+    }
+    return _write(path, shape, tokens, _as_q8_0(weights) if quantised else _as_floats(weights))
 
 
-def sliding_window(path: Path) -> Path:
+def sliding_window(path: Path, *, quantised: bool = False) -> Path:
     """Write a tiny Gemma 3, whose first layer sees only the last 32 tokens."""
     shape = Shape(2, 128, 256, heads=4, kv_heads=2, head_width=64)
     norms = ("attn_norm", "ffn_norm", "post_attention_norm", "post_ffw_norm")
@@ -105,7 +103,7 @@ def sliding_window(path: Path) -> Path:
     sizes: dict[str, Sequence[int]] = {"output_norm": (128,), **shape.matrices(_TINY_VOCABULARY)}
     sizes |= {f"blk.{n}.{name}": size for n in range(2) for name, size in layer.items()}
     header = {"attention.sliding_window": 32, "attention.sliding_window_pattern": 2}
-    return _random(path, "gemma3", shape, sizes, header)
+    return _random(path, "gemma3", shape, sizes, header, quantised=quantised)
 
 
 def hybrid(path: Path) -> Path:
@@ -156,7 +154,13 @@ def diffusion(path: Path) -> Path:
 
 
 def _random(
-    path: Path, architecture: str, shape: Shape, sizes: Mapping[str, Sequence[int]], header: Header
+    path: Path,
+    architecture: str,
+    shape: Shape,
+    sizes: Mapping[str, Sequence[int]],
+    header: Header,
+    *,
+    quantised: bool = False,
 ) -> Path:
     """Write random matrices of these sizes, and vectors of ones."""
     random = np.random.default_rng(0)
@@ -168,7 +172,8 @@ def _random(
     weights |= {name: -abs(values) for name, values in weights.items() if name.endswith("ssm_a")}
     header = {f"{architecture}.{key}": value for key, value in header.items()}
     tokens = _byte_vocabulary("", ())
-    return _write(path, shape, tokens, _as_floats(weights), None, header, architecture)
+    stored = _as_q8_0(weights) if quantised else _as_floats(weights)
+    return _write(path, shape, tokens, stored, None, header, architecture)
 
 
 def twin(path: Path, layers: int, *, shape: Shape | None = None, four_bit: bool = False) -> Path:
@@ -180,7 +185,7 @@ def twin(path: Path, layers: int, *, shape: Shape | None = None, four_bit: bool 
     random = np.random.default_rng(0)
     matrices = {}
     for (rows, columns), kind in sorted({(sizes[name], kinds[name]) for name in sizes}):
-        blocks = np.zeros((rows, columns // gguf.GGML_QUANT_SIZES[kind][0]), _BLOCKS[kind.name])
+        blocks = np.zeros((rows, columns // gguf.GGML_QUANT_SIZES[kind][0]), BLOCKS[kind.name])
         blocks["scale"] = 1e-4 if kind == _Q8_0 else 1e-5
         blocks["values"] = random.integers(-127, 128, blocks["values"].shape, dtype=np.int8)
         matrices[(rows, columns), kind] = blocks.view(np.uint8)
@@ -201,17 +206,19 @@ def q4_k_m_type(name: str, layers: int) -> gguf.GGMLQuantizationType:
     return gguf.GGMLQuantizationType["Q6_K" if more_bits else "Q4_K"]
 
 
-_BLOCKS: dict[str, Any] = {
-    "Q8_0": [("scale", "<f2"), ("values", "i1", 32)],
-    "Q4_K": [("scale", "<f2", 2), ("values", "i1", 140)],
-    "Q6_K": [("values", "i1", 208), ("scale", "<f2")],
-}
 _Q8_0 = gguf.GGMLQuantizationType.Q8_0
 _UINT32 = gguf.GGUFValueType.UINT32
 
 
 def _as_floats(weights: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     return {name: values.astype(np.float32) for name, values in weights.items()}
+
+
+def _as_q8_0(weights: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {
+        name: gguf.quantize(values, _Q8_0) if values.ndim == 2 else values
+        for name, values in _as_floats(weights).items()
+    }
 
 
 def _byte_vocabulary(pieces: Sequence[str], markers: Sequence[str]) -> list[Token]:
@@ -226,11 +233,15 @@ def _byte_vocabulary(pieces: Sequence[str], markers: Sequence[str]) -> list[Toke
     ]
 
 
-def _mistral_vocabulary() -> list[Token]:
+def mistral_tokenizer() -> Any:
     from sentencepiece import SentencePieceProcessor
 
     file = distribution("mistral-common").locate_file("mistral_common/data/tokenizer.model.v1")
-    model = SentencePieceProcessor(model_file=str(file))
+    return SentencePieceProcessor(model_file=str(file))
+
+
+def _mistral_vocabulary() -> list[Token]:
+    model = mistral_tokenizer()
     tests = {
         TokenType.UNKNOWN: model.is_unknown,
         TokenType.CONTROL: model.is_control,

@@ -55,6 +55,7 @@ def test_our_kernel_keeps_to_the_sliding_window(sliding):
     with closing(Session(library, 1)) as session:
         together, _, _ = logits_of(model, Limits(256, 2, 32), PROMPTS, session)
         assert session.calls["attentions"] > 500
+        assert not session.is_repeatable  # its weights are floats, which the kernel leaves
     assert np.abs(together - expected).max() < TOLERANCE
 
 

@@ -230,5 +230,5 @@ def test_a_first_run_with_a_prebuilt_wheel_and_no_compiler(tmp_path):
         # A build that cannot be had leaves the one that works.
         assert script("--version", LOCALJUDGE_BUILD="cuda").returncode == 1
         assert script("--version").stderr == ""
-        assert len(list(clone.glob("localjudge/engine/kernel/kernel-*"))) == 2 * build.is_x86()
+        assert len(list(clone.glob("localjudge/engine/kernel/kernel-*"))) == 4 * build.is_x86()
     assert min(wall, cpu) < 180  # on a busy machine, the wall clock says little

@@ -40,7 +40,7 @@ def grade_from(source, site, model, **variables):
 def test_a_wheel_built_from_the_sdist(tmp_path, four):
     python("-m", "build", "--outdir", tmp_path, ROOT)
     assert grade_from(next(tmp_path.glob("*.whl")), tmp_path / "site", four)["graded"] == 10
-    assert len(list(tmp_path.glob("site/localjudge/engine/kernel/kernel-*"))) == 2 * build.is_x86()
+    assert len(list(tmp_path.glob("site/localjudge/engine/kernel/kernel-*"))) == 4 * build.is_x86()
     prompts = tmp_path / "site" / "localjudge" / "prompts"
     assert "Apache License" in (prompts / "LICENSE-prometheus-eval.txt").read_text(encoding="utf-8")
     assert "prometheus-eval" in (prompts / "NOTICE.txt").read_text(encoding="utf-8")

@@ -84,6 +84,12 @@ def ggml_function(name: str, result: Any = None, *arguments: Any) -> Any:
     raise LocalJudgeError(f"This build of llama.cpp has no {name}.")
 
 
+def build_features() -> str:
+    """Return the instruction sets and options that this llama.cpp was built with."""
+    _start()
+    return str(lib.llama_print_system_info().decode())
+
+
 def _ask_device(device: int, what: str, result: Any) -> Any:
     return ggml_function(f"ggml_backend_dev_{what}", result, ctypes.c_void_p)(device)
 
@@ -147,12 +153,19 @@ class Model:
     """A GGUF's weights and vocabulary."""
 
     def __init__(
-        self, path: Path, *, gpu_layers: int = 0, mapped: bool = True, vocabulary_only: bool = False
+        self,
+        path: Path,
+        *,
+        gpu_layers: int = 0,
+        repack: bool = False,
+        vocabulary_only: bool = False,
     ) -> None:
+        """Weights are mapped, unless llama.cpp is to `repack` them: it would hold them twice."""
         _start()
         params = lib.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
-        if not mapped:
+        params.use_extra_bufts = repack
+        if repack:
             params.load_mode = lib.LLAMA_LOAD_MODE_NONE
         params.vocab_only = vocabulary_only
         self.on_gpu = gpu_layers != 0
@@ -238,7 +251,7 @@ class Accelerator(Protocol):
 
     thread_pool: ctypes.c_void_p
 
-    def active(self) -> AbstractContextManager[None]: ...
+    def active(self, positions: list[int]) -> AbstractContextManager[None]: ...
 
 
 class Context:
@@ -257,8 +270,9 @@ class Context:
         # leaves holes in a prefix that is shared later. So a second sequence holds each slot's too.
         holds = model.has_sliding_window and limits.share_prefixes
         self._holder_offset = limits.slots if holds else 0
-        self._unheld: list[tuple[int, int, int]] = []
-        params.n_seq_max = params.n_outputs_max = limits.slots + self._holder_offset
+        self._unheld: list[tuple[int, range]] = []
+        params.n_seq_max = limits.slots + self._holder_offset
+        params.n_outputs_max = max(params.n_seq_max, limits.draft_tokens)
         params.swa_full = True
         params.n_threads = params.n_threads_batch = threads
         params.kv_unified = True  # without it, sharing part of a sequence aborts the process
@@ -311,7 +325,8 @@ class Context:
             self._edit(edit)
         self._output_indexes = self._fill_batch(step)
         self._operations = 0
-        self._status = self._worker.submit(self._compute if step.spans else lambda: 0)
+        positions = [position for span in step.spans for position in span.positions]
+        self._status = self._worker.submit(self._compute, positions)
 
     def wait(self) -> bool:
         """Wait a moment for the step, and return whether it has finished."""
@@ -328,7 +343,7 @@ class Context:
         return min(self._operations / max(self._operations_per_step, 1), 1.0)
 
     def logits(self) -> list[Floats]:
-        """Return the logits of the spans that want them. They are valid until the next step."""
+        """Return each span's `outputs` logits, in one list. They last until the next step."""
         shape = (self._vocabulary_size,)
         return [
             np.ctypeslib.as_array(lib.llama_get_logits_ith(self._handle, index), shape)
@@ -337,21 +352,24 @@ class Context:
 
     def _edit(self, edit: Clear | Share, offset: int = 0) -> None:
         if isinstance(edit, Clear):
-            lib.llama_memory_seq_rm(self._memory, edit.slot + offset, -1, -1)
+            lib.llama_memory_seq_rm(self._memory, edit.slot + offset, edit.start, -1)
         else:
             source, target = edit.source + offset, edit.target + offset
             lib.llama_memory_seq_cp(self._memory, source, target, 0, edit.length)
 
     def _edit_holders(self, step: Step) -> None:
         """Give each slot's holder the last step's cells, and then this step's edits."""
-        for slot, start, end in self._unheld:
-            lib.llama_memory_seq_cp(self._memory, slot, slot + self._holder_offset, start, end)
+        for slot, positions in self._unheld:
+            holder = slot + self._holder_offset
+            lib.llama_memory_seq_cp(self._memory, slot, holder, positions.start, positions.stop)
         for edit in step.edits:
             self._edit(edit, self._holder_offset)
-        self._unheld = [(span.sequence.slot, span.start, span.end) for span in step.spans]
+        self._unheld = [(span.sequence.slot, span.positions) for span in step.spans]
 
-    def _compute(self) -> int:
-        with self._accelerated():
+    def _compute(self, positions: list[int]) -> int:
+        if not positions:
+            return 0
+        with self._accelerated(positions):
             return int(lib.llama_process(self._handle, lib.LLAMA_PROCESS_TYPE_DECODE, self._batch))
 
     def _fill_batch(self, step: Step) -> list[int]:
@@ -359,16 +377,16 @@ class Context:
         outputs = []
         for span in step.spans:
             sequence = span.sequence
-            for position in range(span.start, span.end):
-                token = sequence.tokens[position]
+            tokens = [*sequence.tokens[span.start : span.end], *span.draft]
+            for position, token in enumerate(tokens, span.start):
                 index = lib.llama_batch_ext_add_token(self._batch, sequence.slot, token)
                 if index < 0:
                     raise _failure(f"take a token into its batch (code {index})")
                 place: Any = ctypes.byref(lib.llama_pos(position))
                 lib.llama_batch_ext_set_pos(self._batch, index, place)
-            if span.wants_logits:
-                lib.llama_batch_ext_set_output_logits(self._batch, index, True)
-                outputs.append(index)
+                if span.wants_logits and position >= span.end - 1:
+                    lib.llama_batch_ext_set_output_logits(self._batch, index, True)
+                    outputs.append(index)
         return outputs
 
     def _after_operation(self, _data: object) -> bool:

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from localjudge.engine import Answer, Options, Request, Sampling, Ticket, TooLon
 from localjudge.engine.generation import Generation, prompt_of
 from localjudge.engine.kernel.session import Session
 from localjudge.engine.memory import STATEFUL_SLOTS, smaller_cache
+from localjudge.engine.sampling import Floats
 from localjudge.engine.scheduler import Clear, Limits, Scheduler, Sequence, Span, Step
 from localjudge.engine.tokenizer import Tokenizer
 from localjudge.system import machine
@@ -20,6 +22,8 @@ from localjudge.system.progress import notice
 
 SLOTS = 48
 BATCH_TOKENS = 512
+DRAFT_TOKENS = 3
+"""A step of this many tokens takes little longer than a step of one."""
 USUAL_OUTPUT = 250
 """Tokens of feedback to expect, until a model has shown its own habit."""
 
@@ -39,19 +43,19 @@ class LocalEngine:
         options: Options,
         check_weights: Callable[[], None] = lambda: None,
         *,
-        mapped: bool = True,
+        repack: bool = False,
     ) -> None:
         """`check_weights` is called before any logits are used, and raises if they must not be."""
         self._sampling, self._check_weights = sampling, check_weights
         self._context_size = options.context_size
         threads = options.threads or machine.usable_cores()
-        self._work = {"steps": 0, "tokens": 0, "seconds": 0.0}
+        self._work = {"steps": 0, "tokens": 0, "seconds": 0.0, "guessed_tokens": 0}
         self._jobs: dict[Sequence, _Job] = {}
         self._usual_output = float(USUAL_OUTPUT)
         self._computing: Step | None = None
         self._stopwatch, self._began = Stopwatch(longest_silence=10), 0.0
         with ExitStack() as stack:
-            model = llama.Model(path, gpu_layers=options.gpu_layers, mapped=mapped)
+            model = llama.Model(path, gpu_layers=options.gpu_layers, repack=repack)
             stack.callback(model.close)
             if stateful := not model.can_share_prefixes:
                 slots = min(limits.slots, STATEFUL_SLOTS)
@@ -62,6 +66,8 @@ class LocalEngine:
                 stack.callback(self._kernel.close)
             self._context, limits = self._open_context(model, limits, threads)
             stack.callback(self._context.close)
+            if not self._is_repeatable:  # a guess in the batch would change the text
+                limits = replace(limits, draft_tokens=0)
             self.scheduler = Scheduler(limits)
             self._tokenizer = Tokenizer(model.vocabulary)
             self._settings = {
@@ -123,20 +129,35 @@ class LocalEngine:
     def describe(self) -> dict[str, Any]:
         calls = self._kernel.calls if self._kernel else None
         counts = {"preemptions": self.scheduler.preemptions, "kernel_calls": calls}
-        return self._settings | self._work | counts
+        return self._settings | self._work | counts | {"repeatable": self._is_repeatable}
+
+    @property
+    def _is_repeatable(self) -> bool:
+        return self._kernel is not None and self._kernel.is_repeatable
 
     def _sample(self, step: Step) -> None:
         """Choose the next token of each sequence that the step gave logits for."""
-        asking = [span.sequence for span in step.spans if span.wants_logits]
-        for sequence, logits in zip(asking, self._context.logits(), strict=True):
-            job = self._jobs.get(sequence)
-            if job is None:  # cancelled while the step was computed
-                continue
-            outcome = job.ticket.outcome = job.generation.advance(logits)
-            if isinstance(outcome, Answer):
-                self._usual_output += (outcome.output_tokens - self._usual_output) / 16
-            if outcome:
-                self._finish(sequence)
+        logits = iter(self._context.logits())
+        for span in step.spans:
+            outputs = list(islice(logits, span.outputs))
+            # A job may have been cancelled while the step was computed.
+            if outputs and (job := self._jobs.get(span.sequence)):
+                self._advance(job, span, outputs)
+
+    def _advance(self, job: _Job, span: Span, outputs: list[Floats]) -> None:
+        """Choose a token, and then another for as long as the draft had guessed right."""
+        outcome = job.generation.advance(outputs[0])
+        for guessed, logits in enumerate(outputs[1:], 1):
+            if outcome or tuple(span.sequence.tokens[span.end :]) != span.draft[:guessed]:
+                break
+            outcome = job.generation.advance(logits)
+            self._work["guessed_tokens"] += 1
+            self._work["tokens"] += 1
+        job.ticket.outcome = outcome
+        if isinstance(outcome, Answer):
+            self._usual_output += (outcome.output_tokens - self._usual_output) / 16
+        if outcome:
+            self._finish(span.sequence)
 
     def _finish(self, sequence: Sequence) -> None:
         del self._jobs[sequence]

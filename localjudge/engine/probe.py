@@ -6,7 +6,7 @@ from ctypes import c_int
 import numpy as np
 
 from localjudge.engine import kernel, llama
-from localjudge.engine.kernel.graph import Q8_BLOCK, Graph, call
+from localjudge.engine.kernel.graph import BLOCKS, Graph, call
 
 _INSTRUCTIONS = (
     "avx",
@@ -22,7 +22,7 @@ _INSTRUCTIONS = (
 
 if __name__ == "__main__":
     with Graph() as graph:
-        graph.product(np.zeros((64, 8), Q8_BLOCK), np.ones((16, 256), np.float32))
+        graph.product(np.zeros((64, 8), BLOCKS["Q8_0"]), np.ones((16, 256), np.float32))
         graph.compute(call("backend_cpu_init"))
     selection = kernel.select()
     found = {

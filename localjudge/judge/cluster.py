@@ -88,7 +88,7 @@ class ClusterEngine:
             self._workers = len(self._client.nthreads()) or 1
 
     def describe(self) -> dict[str, Any]:
-        return {"cluster": self._address, "workers": self._workers}
+        return {"cluster": self._address, "workers": self._workers, "repeatable": False}
 
     def close(self) -> None:
         self._client.close()

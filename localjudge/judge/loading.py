@@ -16,7 +16,7 @@ def load_engine(model: models.Model, sampling: Sampling, options: Options) -> En
     The file is mapped, which is quick and lets processes share it. So it is checked at every step.
     Only weights that llama.cpp would copy anyway are read instead.
     """
-    from localjudge.engine import llama, local  # slow to import
+    from localjudge.engine import kernel, llama, local  # slow to import
     from localjudge.engine.scheduler import Limits
 
     path, facts = model.path, model.facts
@@ -36,11 +36,15 @@ def load_engine(model: models.Model, sampling: Sampling, options: Options) -> En
     plan = plan_for(model, options)
     require_fit(plan)
     on_cpu = offloaded_layers(footprint_of(model), options.gpu_layers) <= facts.layers
+    selection = kernel.select(
+        wanted=options.kernel, on_gpu=options.gpu_layers != 0, stateful=facts.state_bytes > 0
+    )
+    left_to_stock = set(facts.weight_types) - (kernel.WEIGHT_TYPES if selection.library else set())
     return local.LocalEngine(
         path,
         sampling,
-        Limits(plan.cache_tokens, local.SLOTS, local.BATCH_TOKENS),
+        Limits(plan.cache_tokens, local.SLOTS, local.BATCH_TOKENS, draft_tokens=local.DRAFT_TOKENS),
         replace(options, context_size=model.window(options.context_size)),
         check,
-        mapped=not (on_cpu and llama.repacks(facts.weight_types)),
+        repack=on_cpu and llama.repacks(left_to_stock),
     )

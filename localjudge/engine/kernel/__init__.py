@@ -1,25 +1,28 @@
-"""Our own Q8_0 matrix product and attention, and the decision whether to use them."""
+"""Our own matrix product and attention, and the decision whether to use them."""
 
-import time
-from collections.abc import Callable
-from contextlib import closing
-from ctypes import c_char_p, c_int, c_size_t
+import json
+from contextlib import suppress
+from ctypes import c_char_p, c_size_t
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-
 from localjudge.engine import llama
-from localjudge.engine.kernel import build
-from localjudge.engine.kernel.graph import Q8_BLOCK, Graph, call
-from localjudge.engine.kernel.session import Library, Session
+from localjudge.engine.kernel import build, checks
+from localjudge.engine.kernel.graph import BLOCKS, call
+from localjudge.engine.kernel.session import Library
 from localjudge.errors import LocalJudgeError
+from localjudge.hashing import hash_value
+from localjudge.system.files import home, replacing
+
+WEIGHT_TYPES = frozenset(BLOCKS)
+"""The types of weights whose product the kernel takes."""
 
 # ggml_abi.h describes these versions of llama-cpp-python and of its ggml.
 _VERSIONS = ("0.3.38", "1.0.0")
 _OBJECT_HEADER_BYTES = 32
 
-SLOWER = "llama.cpp's own matrix product is faster on this machine"
+# Only the kernel's grades are repeatable, so llama.cpp must be this many times as fast to win.
+_STOCK_HANDICAP = 1.1
 
 
 @dataclass(frozen=True)
@@ -53,19 +56,43 @@ def _best_here() -> Selection:
     libraries = built_libraries()
     if not libraries:
         return Selection(None, "the kernel was not built; install again with GCC or Clang present")
-    library = next((library for library in libraries if library.c.kernel_runs_here()), None)
-    if library is None:
+    libraries = [library for library in libraries if library.c.kernel_runs_here()]
+    if not libraries:
         return Selection(None, "this processor lacks AVX2")
     tensor_size = call("tensor_overhead", result=c_size_t) - _OBJECT_HEADER_BYTES
-    if library.c.kernel_tensor_size() != tensor_size:
+    if libraries[0].c.kernel_tensor_size() != tensor_size:
         return Selection(None, "this ggml's tensors are not laid out as the kernel expects")
-    if call("cpu_has_amx_int8", result=c_int):
-        return Selection(None, "llama.cpp uses this processor's AMX, which is faster")
     try:
-        fault = _self_check(library)
+        return _fastest_that_is_right(libraries)
     except LocalJudgeError:
-        fault = "the kernel's self-check could not run"
-    return Selection(None, fault) if fault else Selection(library, "it passed its self-check")
+        return Selection(None, "the kernel's self-check could not run")
+
+
+def _fastest_that_is_right(libraries: list[Library]) -> Selection:
+    seconds = _remembered_times(libraries)
+    for library in sorted(libraries, key=lambda library: seconds[library.variant]):
+        if seconds[library.variant] > _STOCK_HANDICAP * seconds[checks.STOCK]:
+            return Selection(None, "llama.cpp's own matrix product is faster on this machine")
+        if checks.agrees_with_stock(library):
+            return Selection(library, "it passed its self-check")
+    return Selection(None, "the kernel failed its numerical self-check")
+
+
+def _remembered_times(libraries: list[Library]) -> dict[str, float]:
+    """Time the product once for each processor and build, so that every run chooses alike."""
+    builds = [library.digest for library in libraries]
+    key = hash_value([libraries[0].c.kernel_processor(), llama.build_features(), builds])
+    path = home() / "speeds" / f"kernel-{key[:32]}.json"
+    names = [checks.STOCK, *(library.variant for library in libraries)]
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        remembered = json.loads(path.read_bytes())
+        return {name: float(remembered[name]) for name in names}
+    seconds = checks.time_products(libraries)
+    with suppress(OSError, LocalJudgeError):  # with a read-only home, each run times them
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as stream:
+            json.dump(seconds, stream)
+    return seconds
 
 
 @cache
@@ -77,36 +104,3 @@ def built_libraries() -> list[Library]:
         except (OSError, AttributeError):
             continue
     return libraries
-
-
-def _self_check(library: Library) -> str | None:
-    """Return why not to use the kernel, or None if it agrees with llama.cpp and is faster."""
-    random = np.random.default_rng(0)
-    weights = np.empty((515, 33), Q8_BLOCK)
-    weights["scale"] = random.uniform(0.001, 0.01, weights.shape)
-    weights["values"] = random.integers(-127, 128, weights["values"].shape, np.int8)
-    queries = random.standard_normal((8, 5, 64), np.float32)
-    keys, values = random.standard_normal((2, 2, 70, 64)).astype(np.float16)
-    mask = np.where(random.random((5, 70)) < 0.5, 0, -np.inf).astype(np.float16)
-
-    with closing(Session(library, threads=1)) as session, Graph() as product, Graph() as attention:
-        product.product(weights, random.standard_normal((61, 33 * 32), np.float32))
-        attention.attention(queries, keys, values, mask, scale=0.125)
-        with session.active():
-            for graph in (product, attention):
-                ours, stock = graph.compute(session.backend), graph.compute(session.stock_backend)
-                if not np.abs(ours - stock).max() < 0.01 * np.abs(stock).max():
-                    return "the kernel failed its numerical self-check"
-            our_time = _best_time(lambda: product.compute(session.backend))
-        if our_time > _best_time(lambda: product.compute(session.stock_backend)):
-            return SLOWER
-    return None
-
-
-def _best_time(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(7):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)

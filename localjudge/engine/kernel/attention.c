@@ -1,8 +1,9 @@
 // Attention over a cache that many sequences share.
 //
-// A token sees only a small part of such a cache, so the mask becomes a list of cells for each
-// token, once for all layers. Query heads that share a key head are computed together, and a few
-// tokens go through their lists side by side, so that a common prefix is read from memory once.
+// A token goes through its own cells by position, a window at a time, with a running softmax. Each
+// sum is taken in one order, so its result is the same to the bit whatever else is in the batch.
+// Neighbouring tokens that have the same cells in a window, as in a prompt or a shared prefix, take
+// it together, and its keys and values are read and widened only once.
 
 #include <math.h>
 
@@ -10,187 +11,203 @@
 #include "simd.h"
 
 enum {
-    HEADS = 4,              // computed together; a vector of scores holds these for a few cells
-    CELLS = LANES / HEADS,  // in that vector
-    TILE = 8,               // tokens that go side by side
-    WINDOW = 32,            // cells that each takes in turn
-    HIDDEN = 0xFC00,        // minus infinity, as a 16-bit float
+    TILE_QUERIES = 128,  // about as many as one thread takes at a time
+    QUERIES = 4,         // multiplied together
+    VECTORS = 2,         // by a strip of keys or values this wide
+    STRIP = VECTORS * LANES,
 };
 
-struct visible {
-    int32_t count;
-    int32_t cells[];  // then enough copies of the last to fill two windows
+// One head of one token.
+struct query {
+    _Alignas(CACHE_LINE) float values[MAX_HEAD_WIDTH];
+    float output[MAX_HEAD_WIDTH];
+    float weights[WINDOW];  // in this window; scores at first
+    float totals[WINDOW];   // of the weights so far
+    float largest_score;
+};
+
+struct workspace {
+    floats strip[MAX_HEAD_WIDTH][VECTORS];
+    struct query spare;  // fills up the last QUERIES
+    struct query queries[];
 };
 
 struct attention {
-    const struct tensor *queries, *keys, *values, *mask;
-    // If set, the tokens come in equal slices, and this names the cell of each of a slice's columns
-    // in the mask. Otherwise column and cell are the same.
-    const struct tensor *columns;
+    const struct tensor *queries, *keys, *values;
     struct tensor *output;
     float scale;
-    int64_t tokens, width, group;  // `group` query heads share each key head
-    int most_cells;
+    int tokens, tile_tokens, width, group;  // `group` query heads share each key head
     const struct session *session;
-    char *visible;
-    size_t visible_stride;
     atomic_int_fast64_t next;
 };
 
-struct token_state {
-    float queries[HEADS][MAX_HEAD_WIDTH], sums[HEADS][MAX_HEAD_WIDTH];
+// Some cells of one head, and the queries that attend to them.
+struct window {
+    const char *keys[2 * WINDOW];  // and those of the next window
+    const char *values[WINDOW];
+    int cell_count;
+    struct query *queries;
+    int query_count;
 };
 
-static struct visible *visible_to(const struct attention *a, int64_t token) {
-    return (struct visible *)(a->visible + token * a->visible_stride);
+#define EACH_SUM \
+    UNROLLED for (int q = 0; q < QUERIES; q++) UNROLLED for (int v = 0; v < VECTORS; v++)
+
+// Multiply each query's array at byte `from` by the strip, and `add` that to its array at byte
+// `to`, or else replace that.
+INLINE void multiply_strip(struct workspace *work, const struct window *w, size_t from, int length,
+                           size_t to, bool add) {
+    for (int first = 0; first < w->query_count; first += QUERIES) {
+        char *query[QUERIES];
+        floats sums[QUERIES][VECTORS];
+        UNROLLED for (int q = 0; q < QUERIES; q++) query[q] =
+            (char *)(first + q < w->query_count ? w->queries + first + q : &work->spare);
+        EACH_SUM sums[q][v] = add ? ((floats *)(query[q] + to))[v] : splat(0);
+        _Pragma("GCC unroll 4") for (int i = 0; i < length; i++) {
+            EACH_SUM sums[q][v] =
+                multiply_add(work->strip[i][v], splat(((float *)(query[q] + from))[i]), sums[q][v]);
+        }
+        EACH_SUM((floats *)(query[q] + to))[v] = sums[q][v];
+    }
 }
 
-static const float *query_of(const struct attention *a, int64_t token, int64_t head) {
+// Fill one vector of each of the strip's rows, with a key in each lane.
+INLINE void transpose_keys(struct workspace *work, int vector, const char *const keys[LANES],
+                           const char *const values[LANES], int width) {
+    floats widened[LANES];
+    const char *rows[LANES];
+    UNROLLED for (int lane = 0; lane < LANES; lane++) rows[lane] = (const char *)&widened[lane];
+    for (int i = 0; i < width; i += LANES) {
+        UNROLLED for (int lane = 0; lane < LANES; lane++) widened[lane] =
+            load_halves(keys[lane] + 2 * i);
+        if (2 * i % CACHE_LINE == 0) {
+            UNROLLED for (int lane = 0; lane < LANES; lane++)
+                _mm_prefetch(values[lane] + 2 * i, _MM_HINT_T1);
+        }
+        UNROLLED for (int first = 0; first < LANES; first += WORDS) {
+            ints columns[WORDS];
+            load_transposed(columns, rows, first * sizeof(float));
+            UNROLLED for (int j = 0; j < WORDS; j++) work->strip[i + first + j][vector] =
+                (floats)columns[j];
+        }
+    }
+}
+
+static void score_keys(struct workspace *work, const struct window *w, int width) {
+    for (int first = 0; first < w->cell_count; first += STRIP) {
+        for (int v = 0, cell = first; v < VECTORS; v++, cell += LANES)
+            transpose_keys(work, v, w->keys + cell, w->values + cell, width);
+        multiply_strip(work, w, offsetof(struct query, values), width,
+                       offsetof(struct query, weights) + first * sizeof(float), false);
+    }
+}
+
+// Turn a window's scores into weights, relative to the largest score so far.
+static void weigh(struct query *query, int cell_count, int width) {
+    floats *weights = (floats *)query->weights, *totals = (floats *)query->totals;
+    for (int i = cell_count; i < WINDOW; i++) query->weights[i] = -INFINITY;
+    floats most = weights[0];
+    UNROLLED for (int i = 1; i < WINDOW / LANES; i++) most = SIMD(max_ps)(most, weights[i]);
+    float largest = largest_lane(most);
+    if (largest > query->largest_score) {
+        floats shrink = exponential(splat(query->largest_score - largest));
+        for (int i = 0; i < WINDOW / LANES; i++) totals[i] *= shrink;
+        for (int i = 0; i < width / LANES; i++) ((floats *)query->output)[i] *= shrink;
+        query->largest_score = largest;
+    }
+    floats reference = splat(query->largest_score);
+    for (int i = 0; i < WINDOW / LANES; i++) {
+        weights[i] = exponential(weights[i] - reference);
+        totals[i] += weights[i];
+    }
+}
+
+static void add_values(struct workspace *work, const struct window *w, int width) {
+    for (int first = 0, cell_count = w->cell_count; first < width; first += STRIP) {
+        int second = MIN(first + LANES, width - LANES);  // a last half strip is read twice
+        for (int c = 0; c < cell_count; c++) {
+            const char *value = w->values[c];
+            _mm_prefetch(w->keys[WINDOW + c] + 2 * first, _MM_HINT_T1);
+            work->strip[c][0] = load_halves(value + 2 * first);
+            work->strip[c][1] = load_halves(value + 2 * second);
+        }
+        multiply_strip(work, w, offsetof(struct query, weights), cell_count,
+                       offsetof(struct query, output) + first * sizeof(float), true);
+    }
+}
+
+static void begin(const struct attention *a, struct query *query, int64_t token, int64_t head) {
     const size_t *stride = a->queries->stride;
     int64_t slice = token / a->queries->size[1], in_slice = token % a->queries->size[1];
-    return (const float *)(a->queries->data + in_slice * stride[1] + head * stride[2] +
-                           slice * stride[3]);
+    const float *values = (const float *)(a->queries->data + in_slice * stride[1] +
+                                          head * stride[2] + slice * stride[3]);
+    for (int i = 0; i < a->width; i += LANES)
+        store_floats(query->values + i, load_floats(values + i) * a->scale);
+    memset(query->output, 0, CEIL_DIV(a->width, STRIP) * sizeof(float[STRIP]));
+    memset(query->totals, 0, sizeof query->totals);
+    query->largest_score = -INFINITY;
 }
 
-static void list_visible_cells(void *job, int thread) {
-    (void)thread;
-    struct attention *a = job;
-    int columns = a->mask->size[0];
-    for (int64_t token; (token = atomic_fetch_add(&a->next, 1)) < a->tokens;) {
-        const uint16_t *mask = (const uint16_t *)(a->mask->data + token * a->mask->stride[1]);
-        struct visible *list = visible_to(a, token);
-        int count = 0;
-        for (int first = 0; first < columns; first += 16) {
-            if (first + 16 <= columns) {
-                __m256i sixteen = _mm256_loadu_si256((const void *)(mask + first));
-                sixteen = _mm256_cmpeq_epi16(sixteen, _mm256_set1_epi16((int16_t)HIDDEN));
-                if (_mm256_movemask_epi8(sixteen) == -1) continue;
-            }
-            for (int column = first; column < MIN(first + 16, columns); column++) {
-                list->cells[count] = column;
-                count += mask[column] != HIDDEN;
-            }
-        }
-        if (a->columns) {
-            const int32_t *cell_of =
-                (const int32_t *)a->columns->data + token / a->mask->size[1] * columns;
-            for (int i = 0; i < count; i++) list->cells[i] = cell_of[list->cells[i]];
-        }
-        list->count = count;
-        for (int i = 0; i < 2 * WINDOW; i++)
-            list->cells[count + i] = count ? list->cells[count - 1] : 0;
-    }
+static void finish(const struct attention *a, struct query *query, int64_t token, int64_t head) {
+    float *out =
+        (float *)(a->output->data + token * a->output->stride[2] + head * a->output->stride[1]);
+    for (int half = WINDOW / 2; half; half /= 2)
+        for (int i = 0; i < half; i++) query->totals[i] += query->totals[half + i];
+    float share = query->totals[0] ? 1 / query->totals[0] : 0;
+    for (int i = 0; i < a->width; i += LANES)
+        store_floats(out + i, load_floats(query->output + i) * share);
 }
 
-INLINE void prefetch_row(const char *row, int width) {
-    for (int byte = 0; byte < 2 * width; byte += 64) _mm_prefetch(row + byte, _MM_HINT_T1);
+static bool have_same_window(const struct visible *a, const struct visible *b, int at) {
+    int count = MIN(WINDOW, a->count - at);
+    return count == MIN(WINDOW, b->count - at) &&
+           !memcmp(a->cells + at, b->cells + at, count * sizeof *a->cells);
 }
 
-static void score_window(float *scores, const struct token_state *token, const char *keys,
-                         size_t stride, const int32_t *cells, int count, int width) {
-    for (int first = 0; first < count; first += CELLS) {
-        floats dots[CELLS * HEADS] = {0};
-        UNROLLED for (int c = 0; c < CELLS; c++)
-            prefetch_row(keys + cells[first + c + WINDOW] * stride, width);
-        for (int i = 0; i < width; i += LANES) {
-            UNROLLED for (int c = 0; c < CELLS; c++) {
-                floats key = load_halves(keys + cells[first + c] * stride + 2 * i);
-                UNROLLED for (int h = 0; h < HEADS; h++)
-                    dots[c * HEADS + h] =
-                        multiply_add(key, load_floats(token->queries[h] + i), dots[c * HEADS + h]);
-            }
-        }
-        store_floats(scores + first * HEADS, sum_each(dots));
-    }
+static void attend_window(const struct attention *a, struct workspace *work, int head,
+                          const struct visible *list, int at, struct query *queries, int count) {
+    struct window w = {
+        .cell_count = MIN(WINDOW, list->count - at), .queries = queries, .query_count = count};
+    const char *keys = a->keys->data + head * a->keys->stride[2];
+    const char *values = a->values->data + head * a->values->stride[2];
+    for (int c = 0; c < 2 * WINDOW; c++)
+        w.keys[c] = keys + list->cells[at + c] * a->keys->stride[1];
+    for (int c = 0; c < WINDOW; c++)
+        w.values[c] = values + list->cells[at + c] * a->values->stride[1];
+    score_keys(work, &w, a->width);
+    for (int i = 0; i < count; i++) weigh(queries + i, w.cell_count, a->width);
+    add_values(work, &w, a->width);
 }
 
-// Scores in, weights that sum to 1 for each head out.
-static void softmax(float *scores, int count) {
-    int length = CEIL_DIV(count, CELLS) * LANES;
-    for (int i = count * HEADS; i < length; i++) scores[i] = -INFINITY;
-    floats most = splat(-INFINITY), total = splat(0);
-    for (int i = 0; i < length; i += LANES) most = SIMD(max_ps)(most, load_floats(scores + i));
-    for (int lane = HEADS; lane < LANES; lane++)
-        most[lane % HEADS] = fmaxf(most[lane % HEADS], most[lane]);
-    for (int lane = HEADS; lane < LANES; lane++) most[lane] = most[lane % HEADS];
-    for (int i = 0; i < length; i += LANES) {
-        floats weights = exponential(load_floats(scores + i) - most);
-        store_floats(scores + i, weights);
-        total += weights;
-    }
-    for (int lane = HEADS; lane < LANES; lane++) total[lane % HEADS] += total[lane];
-    for (int lane = HEADS; lane < LANES; lane++) total[lane] = total[lane % HEADS];
-    floats share = 1 / total;
-    for (int i = 0; i < length; i += LANES)
-        store_floats(scores + i, load_floats(scores + i) * share);
-}
+static void attend_tile(const struct attention *a, struct workspace *work, int first, int head) {
+    int end = MIN(first + a->tile_tokens, a->tokens), group = a->group, longest = 0;
+    for (int i = 0; i < (end - first) * group; i++)
+        begin(a, work->queries + i, first + i / group, head * group + i % group);
+    for (int token = first; token < end; token++)
+        longest = MAX(longest, visible_to(a->session, token)->count);
 
-static void add_window(struct token_state *token, const float *weights, const char *values,
-                       size_t stride, const int32_t *cells, int count, int width) {
-    enum { VECTORS = LANES / HEADS };  // which fills half of the registers with sums
-#define EACH_SUM                                        \
-    UNROLLED for (int v = 0; v < VECTORS; v++) UNROLLED \
-        for (int h = 0; h < HEADS; h++)
-    for (int i = 0; i < width; i += VECTORS * LANES) {
-        floats sums[VECTORS][HEADS];
-        EACH_SUM sums[v][h] = load_floats(token->sums[h] + i + v * LANES);
-        for (int c = 0; c < count; c++) {
-            const char *value = values + cells[c] * stride + 2 * i;
-            prefetch_row(values + cells[c + WINDOW] * stride + 2 * i, VECTORS * LANES);
-            EACH_SUM sums[v][h] = multiply_add(load_halves(value + 2 * v * LANES),
-                                               splat(weights[c * HEADS + h]), sums[v][h]);
-        }
-        EACH_SUM store_floats(token->sums[h] + i + v * LANES, sums[v][h]);
-    }
-#undef EACH_SUM
-}
-
-static void attend_tile(const struct attention *a, struct token_state *state, int64_t first_token,
-                        int64_t key_head, int64_t first_head, int heads) {
-    float *scores[TILE];
-    const struct visible *lists[TILE];
-    int tokens = MIN(TILE, a->tokens - first_token), width = a->width, longest = 0;
-    for (int t = 0; t < tokens; t++) {
-        lists[t] = visible_to(a, first_token + t);
-        if (lists[t]->count > longest) longest = lists[t]->count;
-        scores[t] = (float *)(state + TILE) + t * a->most_cells * HEADS;
-        for (int h = 0; h < HEADS; h++) {  // a spare head repeats the last
-            const float *query = query_of(a, first_token + t, first_head + MIN(h, heads - 1));
-            for (int i = 0; i < width; i++) state[t].queries[h][i] = query[i] * a->scale;
-            memset(state[t].sums[h], 0, width * sizeof(float));
+    for (int at = 0; at < longest; at += WINDOW) {
+        for (int token = first, next; token < end; token = next) {
+            const struct visible *list = visible_to(a->session, token);
+            next = token + 1;
+            if (at >= list->count) continue;
+            while (next < end && have_same_window(list, visible_to(a->session, next), at)) next++;
+            attend_window(a, work, head, list, at, work->queries + (token - first) * group,
+                          (next - token) * group);
         }
     }
 
-#define EACH_WINDOW                              \
-    for (int at = 0; at < longest; at += WINDOW) \
-        for (int t = 0; t < tokens; t++)         \
-            if (at < lists[t]->count)
-    const char *keys = a->keys->data + key_head * a->keys->stride[2];
-    EACH_WINDOW score_window(scores[t] + at * HEADS, state + t, keys, a->keys->stride[1],
-                             lists[t]->cells + at, MIN(WINDOW, lists[t]->count - at), width);
-    for (int t = 0; t < tokens; t++) softmax(scores[t], lists[t]->count);
-    const char *values = a->values->data + key_head * a->values->stride[2];
-    EACH_WINDOW add_window(state + t, scores[t] + at * HEADS, values, a->values->stride[1],
-                           lists[t]->cells + at, MIN(WINDOW, lists[t]->count - at), width);
-#undef EACH_WINDOW
-
-    for (int t = 0; t < tokens; t++) {
-        char *out = a->output->data + (first_token + t) * a->output->stride[2];
-        for (int h = 0; h < heads; h++)
-            memcpy(out + (first_head + h) * a->output->stride[1], state[t].sums[h],
-                   width * sizeof(float));
-    }
+    for (int i = 0; i < (end - first) * group; i++)
+        finish(a, work->queries + i, first + i / group, head * group + i % group);
 }
 
 static void attend_tiles(void *job, int thread) {
     struct attention *a = job;
-    int64_t tiles = CEIL_DIV(a->tokens, TILE);
-    for (int64_t item; (item = atomic_fetch_add(&a->next, 1)) < tiles * a->keys->size[2];) {
-        int64_t key_head = item / tiles;
-        for (int64_t head = 0; head < a->group; head += HEADS)
-            attend_tile(a, scratch_of(a->session, thread), item % tiles * TILE, key_head,
-                        key_head * a->group + head, MIN(HEADS, a->group - head));
-    }
+    struct workspace *work = scratch_of(a->session, thread);
+    memset(&work->spare, 0, sizeof work->spare);
+    int64_t tiles = CEIL_DIV(a->tokens, a->tile_tokens);
+    for (int64_t item; (item = atomic_fetch_add(&a->next, 1)) < tiles * a->keys->size[2];)
+        attend_tile(a, work, item % tiles * a->tile_tokens, item / tiles);
 }
 
 bool attend(struct session *session, struct tensor *node) {
@@ -199,29 +216,16 @@ bool attend(struct session *session, struct tensor *node) {
         .queries = node->input[0],
         .keys = node->input[1],
         .values = node->input[2],
-        .mask = node->input[3],
-        .columns = node->input[5],
         .output = node,
         .tokens = node->input[0]->size[1] * node->input[0]->size[3],
         .width = node->input[0]->size[0],
         .group = node->input[0]->size[2] / node->input[1]->size[2],
     };
+    a.tile_tokens = CEIL_DIV(TILE_QUERIES, a.group);
     memcpy(&a.scale, node->params, sizeof a.scale);
-    a.visible_stride = sizeof(struct visible) + (a.mask->size[0] + 2 * WINDOW) * sizeof(int32_t);
-    if (!reserve(&session->visible_cells, a.tokens * a.visible_stride)) return false;
-    a.visible = session->visible_cells.data;
-    if (session->visible_cells_of != a.mask) {
-        in_parallel(session, list_visible_cells, &a);
-        session->visible_cells_of = a.mask;
-        a.next = 0;
-    }
-
-    for (int64_t token = 0; token < a.tokens; token++) {
-        int cells = CEIL_DIV(visible_to(&a, token)->count, WINDOW) * WINDOW;
-        if (cells > a.most_cells) a.most_cells = cells;
-    }
-    size_t per_thread = TILE * (sizeof(struct token_state) + a.most_cells * HEADS * sizeof(float));
-    if (!reserve_per_thread(session, per_thread)) return false;
+    size_t per_thread = sizeof(struct workspace) + a.tile_tokens * a.group * sizeof(struct query);
+    if (!list_visible_cells(session, node) || !reserve_per_thread(session, per_thread))
+        return false;
     in_parallel(session, attend_tiles, &a);
     return true;
 }

@@ -1,4 +1,5 @@
-// Offers the two operations to llama.cpp, as a ggml accelerator that works on the CPU's memory.
+// Offers the kernel's operations to llama.cpp, as a ggml accelerator that works on the CPU's
+// memory.
 //
 // This file is built for any x86-64 processor. Nothing else is called until it has checked that
 // this one has the instructions.
@@ -34,7 +35,7 @@ bool reserve(struct scratch *scratch, size_t size) {
 // the next core is writing, which on Zen 3 makes a step of 30 tokens a third slower.
 bool reserve_per_thread(struct session *session, size_t size) {
     enum { GAP = 1 << 16 };
-    session->thread_stride = size + GAP;
+    session->thread_stride = CEIL_DIV(size, 64) * 64 + GAP;
     return reserve(&session->per_thread, session->threads * session->thread_stride - GAP);
 }
 
@@ -59,14 +60,16 @@ static bool is_plain(const struct tensor *tensor, int type, int dimensions) {
     if (!tensor || tensor->type != type) return false;
     for (int i = dimensions; i < 4; i++)
         if (tensor->size[i] != 1) return false;
-    return tensor->stride[0] == (type == TYPE_Q8_0  ? sizeof(struct q8_block)
-                                 : type == TYPE_F16 ? 2
-                                                    : 4);
+    return tensor->stride[0] == size_of_block(type);
 }
 
 static bool can_multiply(const struct tensor *node) {
-    return is_plain(node->input[0], TYPE_Q8_0, 2) && is_plain(node->input[1], TYPE_F32, 2) &&
-           is_plain(node, TYPE_F32, 2) && !node->params[1];  // a hint that it is another operation
+    const struct tensor *weights = node->input[0];
+    int type = weights->type;
+    bool repacked = weights->extra, another_operation = node->params[1];
+    return (type == TYPE_Q8_0 || type == TYPE_Q4_K || type == TYPE_Q6_K) && !repacked &&
+           !another_operation && is_plain(weights, type, 2) &&
+           is_plain(node->input[1], TYPE_F32, 2) && is_plain(node, TYPE_F32, 2);
 }
 
 static bool can_attend(const struct tensor *node) {
@@ -77,22 +80,31 @@ static bool can_attend(const struct tensor *node) {
            is_plain(keys, TYPE_F16, 3) && is_plain(values, TYPE_F16, 3) &&
            is_plain(mask, TYPE_F16, 4) && is_plain(node, TYPE_F32, 4) &&
            mask->size[1] == queries->size[1] && mask->size[2] == 1 &&
-           mask->size[3] == queries->size[3] && queries->size[0] % 64 == 0 &&
+           mask->size[3] == queries->size[3] && queries->size[0] % 16 == 0 &&
            queries->size[0] <= MAX_HEAD_WIDTH && values->size[0] == queries->size[0] &&
-           values->size[2] == keys->size[2] &&
-           queries->size[2] >= 2 * keys->size[2];  // else most of the work would be on spare heads
+           values->size[2] == keys->size[2];
 }
 
-static bool can_compute(const struct tensor *node) {
-    if (!active) return false;
-    return is(node, "MUL_MAT") ? can_multiply(node)
-                               : is(node, "FLASH_ATTN_EXT") && can_attend(node);
+static bool can_write_cells(const struct tensor *node) {
+    const struct tensor *rows = node->input[0];
+    return is_plain(node, TYPE_F16, 2) && is_plain(rows, TYPE_F32, 2) &&
+           is_plain(node->input[1], TYPE_I64, 1) && rows->size[0] % 8 == 0 &&
+           rows->size[1] == active->tokens;
 }
 
-// A product with a token or two only waits for memory, and llama.cpp's straight pass over the
-// weights waits less than our panels do.
+typedef bool operation(struct session *, struct tensor *);
+
+static operation *operation_for(const struct tensor *node) {
+    if (!active) return NULL;
+    if (is(node, "MUL_MAT") && can_multiply(node)) return multiply;
+    if (is(node, "FLASH_ATTN_EXT") && can_attend(node)) return attend;
+    if (is(node, "SET_ROWS") && can_write_cells(node)) return write_cells;
+    active->varies |= is(node, "MUL_MAT") || is(node, "MUL_MAT_ID") || is(node, "FLASH_ATTN_EXT");
+    return NULL;
+}
+
 static bool supports(UNUSED struct device *device, const struct tensor *node) {
-    return can_compute(node) && !(is(node, "MUL_MAT") && node->size[1] <= 2);
+    return operation_for(node);
 }
 
 static int compute(UNUSED struct backend *backend, void *graph) {
@@ -102,10 +114,11 @@ static int compute(UNUSED struct backend *backend, void *graph) {
         bool only_a_view = is(node, "RESHAPE") || is(node, "VIEW") || is(node, "PERMUTE") ||
                            is(node, "TRANSPOSE") || is(node, "NONE");
         if (empty || only_a_view || !(node->flags & FLAG_COMPUTE)) continue;
-        if (!can_compute(node)) return STATUS_FAILED;
-        bool product = is(node, "MUL_MAT");
-        if (!(product ? multiply : attend)(active, node)) return STATUS_NO_MEMORY;
-        ++*(product ? &active->products : &active->attentions);
+        operation *run = operation_for(node);
+        if (!run) return STATUS_FAILED;
+        if (!run(active, node)) return STATUS_NO_MEMORY;
+        active->products += run == multiply;
+        active->attentions += run == attend;
     }
     return STATUS_OK;
 }
@@ -168,18 +181,31 @@ static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == 
 
 // Not __builtin_cpu_supports: in a DLL that Zig has linked, it says no to everything.
 EXPORT bool kernel_runs_here(void) {
-    unsigned a, b, c, d, saved; // saved: the registers that the system keeps across a switch
+    unsigned a, b, c, d, saved;  // saved: the registers that the system keeps across a switch
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return false;
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     if (!has_all(saved, 0x06) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2))
         return false;
 #ifdef KERNEL_AVX512
-    return has_all(saved, 0xe0) && has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512VL) &&
-           has_all(c, bit_AVX512VNNI);
-#else
-    return true;
+    if (!has_all(saved, 0xe0) || !has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512VL))
+        return false;
 #endif
+#if !defined KERNEL_VNNI || defined ADD_FOUR_PRODUCTS
+    return true;
+#elif defined KERNEL_AVX512
+    return c & bit_AVX512VNNI;
+#else
+    enum { AVX_VNNI = 1 << 4 };
+    return a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & AVX_VNNI);
+#endif
+}
+
+// Its family, model and stepping.
+EXPORT unsigned kernel_processor(void) {
+    unsigned a = 0, b, c, d;
+    __get_cpuid(1, &a, &b, &c, &d);
+    return a;
 }
 
 EXPORT size_t kernel_tensor_size(void) { return sizeof(struct tensor); }
@@ -192,16 +218,23 @@ EXPORT struct session *kernel_open(void *cpu_backend, void *task_graph, int thre
     return session;
 }
 
-// Call before each step, on the thread that computes it, and with NULL afterwards.
-EXPORT void kernel_activate(struct session *session) {
-    active = session;
-    if (session) session->activations_of = session->visible_cells_of = NULL;
+// Call before each step, on the thread that computes it, and with no session afterwards.
+EXPORT void kernel_activate(struct session *session, const int32_t *positions, int tokens) {
+    if (!(active = session)) return;
+    session->activations_of = session->visible_cells_of = NULL;
+    session->positions = positions;
+    session->tokens = tokens;
 }
 
+EXPORT bool kernel_varies(const struct session *session) { return session->varies; }
 EXPORT int64_t kernel_products(const struct session *session) { return session->products; }
 EXPORT int64_t kernel_attentions(const struct session *session) { return session->attentions; }
 
 EXPORT void kernel_close(struct session *session) {
+    for (struct cache *cache = session->caches, *next; cache; cache = next) {
+        next = cache->next;
+        free(cache);
+    }
     free(session->per_thread.allocation);
     free(session->activations.allocation);
     free(session->visible_cells.allocation);

@@ -18,10 +18,15 @@ ZIG = "ziglang>=0.17,<0.18"
 """Clang as a Python package, for a machine with no compiler and for other systems' kernels."""
 
 _AVX2 = ["-mavx2", "-mfma", "-mf16c"]
-VARIANTS = {  # the fastest first
-    "avx512": [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-mavx512vnni"],
+_AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl", "-DKERNEL_AVX512"]
+_VNNI = "-DKERNEL_VNNI"  # its one instruction is written as assembly
+VARIANTS = {
+    "avx512": [*_AVX512, _VNNI],
+    "avx512bw": _AVX512,
+    "avxvnni": [*_AVX2, _VNNI],
     "avx2": _AVX2,
 }
+_OPERATIONS = ("matmul", "attention", "cells")
 
 
 def library_name(variant: str, target: str | None = None) -> str:
@@ -59,17 +64,18 @@ def build(
     `target` is another system, as Zig names it: x86_64-windows-gnu, for one. It needs ziglang.
     """
     compiler = _zig(target) if target else system_compiler() or _zig(None)
-    # Contraction is off so that both variants, and every compiler, round alike.
+    # Contraction is off so that every variant, and every compiler, rounds alike.
     flags = ["-std=gnu11", "-O2", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off"]
-    command = [*compiler, *flags, f"-DKERNEL_{variant.upper()}", *extra_flags]
+    command = [*compiler, *flags, *extra_flags]
+    definitions = [flag for flag in VARIANTS[variant] if flag.startswith("-D")]
     library = folder.absolute() / library_name(variant, target)
     with tempfile.TemporaryDirectory() as work:
-        for arguments in (
-            [*VARIANTS[variant], "-c", str(SOURCES / "matmul.c"), "-o", "matmul.o"],
-            [*VARIANTS[variant], "-c", str(SOURCES / "attention.c"), "-o", "attention.o"],
-            ["-shared", str(SOURCES / "backend.c"), "matmul.o", "attention.o", "-o", library.name],
-        ):
-            subprocess.run([*command, *arguments], cwd=work, check=True)
+        for name in _OPERATIONS:
+            compiling = [*VARIANTS[variant], "-c", str(SOURCES / f"{name}.c"), "-o", f"{name}.o"]
+            subprocess.run([*command, *compiling], cwd=work, check=True)
+        parts = [str(SOURCES / "backend.c"), *(f"{name}.o" for name in _OPERATIONS)]
+        linking = [*definitions, "-shared", *parts, "-o", library.name]
+        subprocess.run([*command, *linking], cwd=work, check=True)
         # Linkers for Windows leave other files beside it. And a run may have the old one mapped.
         library.unlink(missing_ok=True)
         shutil.move(Path(work, library.name), library)

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TYPE_F32 = 0, TYPE_F16 = 1, TYPE_Q8_0 = 8 };
+enum { TYPE_F32 = 0, TYPE_F16 = 1, TYPE_Q8_0 = 8, TYPE_Q4_K = 12, TYPE_Q6_K = 14, TYPE_I64 = 27 };
 enum { FLAG_COMPUTE = 16 };
 enum { STATUS_NO_MEMORY = -2, STATUS_FAILED = -1, STATUS_OK = 0 };
 enum { DEVICE_ACCELERATOR = 3 };
@@ -17,6 +17,29 @@ struct q8_block {
     uint16_t scale;  // a 16-bit float
     int8_t values[BLOCK];
 };
+
+// The K formats hold eight blocks together, with small integers that multiply the common scale.
+enum { K_BLOCKS = 8 };
+struct q4_k_block {
+    uint16_t scale, minimum;
+    uint8_t block_scales[12];  // eight scales and eight minimums, of six bits each
+    uint8_t values[K_BLOCKS * BLOCK / 2];
+};
+struct q6_k_block {
+    uint8_t low_bits[K_BLOCKS * BLOCK / 2], high_bits[K_BLOCKS * BLOCK / 4];
+    int8_t half_block_scales[2 * K_BLOCKS];
+    uint16_t scale;
+};
+
+// In bytes. A type that is not quantised has blocks of one number.
+static inline size_t size_of_block(int type) {
+    return type == TYPE_Q8_0   ? sizeof(struct q8_block)
+           : type == TYPE_Q4_K ? sizeof(struct q4_k_block)
+           : type == TYPE_Q6_K ? sizeof(struct q6_k_block)
+           : type == TYPE_F16  ? 2
+           : type == TYPE_F32  ? 4
+                               : 8;
+}
 
 enum { MAX_INPUTS = 10 };
 struct tensor {

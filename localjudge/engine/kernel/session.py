@@ -1,11 +1,15 @@
 """A built kernel, loaded into ggml, and its state for one context."""
 
 import ctypes
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from ctypes import c_bool, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_bool, c_int, c_int32, c_int64, c_size_t, c_void_p
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from localjudge.engine.kernel.graph import Graph, call
 from localjudge.engine.llama import ggml_function
@@ -25,7 +29,8 @@ class Library:
     def __init__(self, variant: str, path: Path) -> None:
         self.variant = variant
         self.c = ctypes.CDLL(str(path))
-        self.c.kernel_runs_here.restype = c_bool
+        self.digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        self.c.kernel_runs_here.restype = self.c.kernel_varies.restype = c_bool
         self.c.kernel_tensor_size.restype = c_size_t
         self.c.kernel_open.restype = self.c.kernel_registration.restype = c_void_p
         self.c.kernel_products.restype = self.c.kernel_attentions.restype = c_int64
@@ -70,13 +75,26 @@ class Session:
         self._resources.close()
 
     @contextmanager
-    def active(self) -> Iterator[None]:
-        """Inside, this thread's llama.cpp hands operations to the kernel. Once for each step."""
-        self.library.c.kernel_activate(self._handle)
+    def active(self, positions: Sequence[int] = ()) -> Iterator[None]:
+        """Inside, this thread's llama.cpp hands operations to the kernel. Once for each step.
+
+        `positions` are those of the step's tokens, in the order of the batch.
+        """
+        array = (c_int32 * len(positions))(*positions)
+        self.library.c.kernel_activate(self._handle, array, len(array))
         try:
             yield
         finally:
-            self.library.c.kernel_activate(None)
+            self.library.c.kernel_activate(None, None, 0)
+
+    def compute(self, graph: Graph) -> NDArray[np.float32]:
+        with self.active():
+            return graph.compute(self.backend)
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether the kernel has done every sum so far whose order could depend on the batch."""
+        return not self.library.c.kernel_varies(self._handle)
 
     @property
     def calls(self) -> dict[str, int]:

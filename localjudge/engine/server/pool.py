@@ -69,8 +69,9 @@ class ServerEngine:
             job.ticket.outcome = self._outcome(job, result)
 
     def describe(self) -> dict[str, Any]:
-        url = self._api.endpoint.url
-        return {"server": url, "api": self._api.name, "concurrency": self._concurrency}
+        api, concurrency = self._api, self._concurrency
+        server = {"server": api.endpoint.url, "api": api.name, "concurrency": concurrency}
+        return server | {"repeatable": False}
 
     def close(self) -> None:
         self._api.endpoint.close()
