@@ -8,15 +8,18 @@ import click
 import platformdirs
 
 from devtools import ggufs
+from devtools.bench.accuracy import report_accuracy
 from devtools.bench.checks import report_checks
-from devtools.bench.drift import report_drift
+from devtools.bench.drafts import report_drafts
 from devtools.bench.measure import measure
 from devtools.bench.messages import report_messages
 from devtools.bench.million import report_million
 from devtools.bench.peaks import report_peak
+from devtools.bench.product import report_product
 from devtools.bench.sure import report_sure
 from localjudge import models
 from localjudge.engine import kernel
+from localjudge.engine.kernel import build
 from localjudge.system import machine
 
 CONTENDERS = ("recipe", "server", "stock", "localjudge")
@@ -24,11 +27,15 @@ CONTENDERS = ("recipe", "server", "stock", "localjudge")
 SERVER_FLAGS = {
     "rag": "-np 10 -c 10240 -fa off",
     "long": "-np 16 -c 24576 -fa off",
+    "context": "-np 4 -c 14336 -fa off",
+    "chat": "-np 4 -c 22528 -fa off",
     "one": "-np 1 -c 8192 -fa on",
 }
 ONLY = {"prompt": ("stock", "localjudge"), "scale": ("localjudge",)}
+OF_THE_KERNEL = {"accuracy": report_accuracy, "product": report_product}
 WITHOUT_TWIN = {
     "checks": report_checks,
+    "drafts": report_drafts,
     "messages": report_messages,
     "million": report_million,
     "sure": report_sure,
@@ -39,45 +46,53 @@ WITHOUT_TWIN = {
 @click.argument(
     "parts",
     nargs=-1,
-    type=click.Choice([*SERVER_FLAGS, *ONLY, *WITHOUT_TWIN, "drift", "peaks"]),
+    type=click.Choice([*SERVER_FLAGS, *ONLY, *WITHOUT_TWIN, *OF_THE_KERNEL, "peaks"]),
 )
 @click.option("--layers", default=4, show_default=True, help="Of the twin; Mistral-7B has 32.")
+@click.option("--four-bit", is_flag=True, help="Use a twin in Q4_K_M, not Q8_0.")
 @click.option("--llama-server", type=click.Path(exists=True), help="One built for this CPU.")
 @click.option("--server-flags", help="In place of the best known. Must include -np.")
-@click.option("--only", multiple=True, type=click.Choice(CONTENDERS), help="Repeatable.")
+@click.option(
+    "--only",
+    multiple=True,
+    type=click.Choice([*CONTENDERS, *build.VARIANTS]),
+    help="Repeatable. A variant of the kernel is localjudge, held to that variant.",
+)
 @click.option("--recipe-sample", default=0, help="Give the recipe only this many records.")
 def main(
     parts: tuple[str, ...],
     layers: int,
+    four_bit: bool,
     llama_server: str | None,
     server_flags: str | None,
     only: tuple[str, ...],
     recipe_sample: int,
 ) -> None:
-    """Run PARTS (default: rag long one prompt) on an otherwise idle machine, and print ratios."""
+    """Run PARTS (default: every workload) on an otherwise idle machine, and print ratios."""
     threads = machine.usable_cores()
     library = kernel.select().library
     print(f"{threads} threads; kernel: {library.variant if library else kernel.select().reason}")
-    for part in parts or ("rag", "long", "one", "prompt"):
-        if part == "drift":
-            report_drift(threads)
+    for part in parts or (*SERVER_FLAGS, "prompt", "product"):
+        if part in OF_THE_KERNEL:
+            OF_THE_KERNEL[part](threads)
             continue
         if part == "peaks":
-            for four_bit in (False, True):
-                report_peak(_twin(layers, four_bit=four_bit), threads)
+            report_peak(_twin(layers, four_bit=four_bit), threads)
             continue
         if part in WITHOUT_TWIN:
             WITHOUT_TWIN[part]()
             continue
-        model = _twin(layers)
-        print(f"{part}, {layers}-layer twin", flush=True)
+        model = _twin(layers, four_bit=four_bit)
+        print(f"{part}, {model.stem}", flush=True)
         seconds = {}
-        for name in ONLY.get(part, CONTENDERS):
-            if (only and name not in only) or (name == "server" and not llama_server):
+        for name in only or ONLY.get(part, CONTENDERS):
+            if name == "server" and not llama_server:
                 continue
             function, extra = name, []
             if name == "stock":
                 function, extra = "localjudge", ["--no-kernel"]
+            elif name in build.VARIANTS:
+                function, extra = "one_variant", [name]
             elif name == "server":
                 extra = [str(llama_server), *shlex.split(server_flags or SERVER_FLAGS[part])]
             sample = recipe_sample if name == "recipe" else 0
@@ -91,8 +106,8 @@ def main(
                 f"({result['grades']} grades, {result['tokens']} tokens written)",
                 flush=True,
             )
-        for ours, peers in (("localjudge", CONTENDERS[:3]), ("stock", CONTENDERS[:2])):
-            for peer in (peer for peer in peers if peer in seconds and ours in seconds):
+        for ours in (name for name in seconds if name not in ("recipe", "server")):
+            for peer in (peer for peer in CONTENDERS[:3] if peer in seconds and peer != ours):
                 print(f"  {ours} against {peer}: {seconds[peer] / seconds[ours]:.2f} times")
 
 

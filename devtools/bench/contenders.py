@@ -13,7 +13,6 @@ from urllib.request import ProxyHandler, build_opener
 
 from devtools.bench.workloads import Workload, workload
 from localjudge import cli
-from localjudge.records import record_fields
 from localjudge.store.opening import open_store
 
 
@@ -21,8 +20,7 @@ def localjudge(work: Workload, model: str, threads: int, *flags: str) -> int:
     """The whole command, store and all. Each contender gives the number of tokens it wrote."""
     with tempfile.TemporaryDirectory() as folder:
         file, db = Path(folder, "records.jsonl"), Path(folder, "bench.db")
-        lines = (json.dumps(record_fields(record)) for record in work.records)
-        file.write_text("\n".join(lines), encoding="utf-8")
+        file.write_text("\n".join(work.lines), encoding="utf-8")
         rubrics = [f"--rubric={rubric}" for rubric in work.rubrics]
         settings = [
             f"--model={model}",
@@ -33,6 +31,14 @@ def localjudge(work: Workload, model: str, threads: int, *flags: str) -> int:
             sys.exit(code)
         with open_store(db) as store:
             return int(store.value("select sum(output_tokens) from samples"))
+
+
+def one_variant(work: Workload, model: str, threads: int, variant: str) -> int:
+    """The same, on a machine where only this variant of the kernel was built."""
+    from localjudge.engine.kernel import build
+
+    build.VARIANTS = {variant: build.VARIANTS[variant]}
+    return localjudge(work, model, threads)
 
 
 def recipe(work: Workload, model: str, threads: int) -> int:
@@ -72,7 +78,7 @@ def server(work: Workload, model: str, threads: int, program: str, *flags: str) 
                 except OSError:
                     time.sleep(0.1)
             with ThreadPoolExecutor(int(flags[flags.index("-np") + 1])) as pool:
-                return sum(pool.map(complete, work.prompts))
+                return sum(pool.map(complete, work.server_prompts))
         finally:
             process.terminate()
 
