@@ -37,8 +37,15 @@ def test_every_column_name_is_documented():
 
 def test_links_lead_somewhere():
     for path, text in PAGES.items():
-        for target in re.findall(r"\]\((?!https:)([^)#]+)", text):
-            assert (path.parent / target).exists(), (path, target)
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", text):
+            target = (path.parent / name).resolve() if name else path
+            assert target.exists(), (path, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", PAGES[target].lower(), re.MULTILINE)
+                anchors = [
+                    re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings
+                ]
+                assert anchor in anchors, (path, name, anchor)
 
 
 def test_every_example_uses_options_that_its_command_has():

@@ -6,7 +6,6 @@ import http.client
 import re
 import shutil
 import ssl
-import sysconfig
 import tarfile
 import tempfile
 import urllib.request
@@ -75,7 +74,9 @@ def _is_needed(path: PurePosixPath) -> bool:
 
 
 def _download(archive: Path) -> None:
-    from pip._internal.models.index import PyPI  # private, so the caller is ready for it to move
+    # Both are private, so the caller is ready for them to move.
+    from pip._internal.models.index import PyPI
+    from pip._vendor import certifi
 
     configured = settings()
     index = configured.get("index-url", PyPI.simple_url).rstrip("/")
@@ -83,8 +84,7 @@ def _download(archive: Path) -> None:
         raise ValueError("only pip can follow these settings")
     context = ssl.create_default_context()
     # python.org's Python for macOS trusts no one until it is told to.
-    pips = Path(sysconfig.get_path("purelib"), "pip/_vendor/certifi/cacert.pem")
-    context.load_verify_locations(configured.get("cert", pips))
+    context.load_verify_locations(configured.get("cert", certifi.where()))
     with urllib.request.urlopen(f"{index}/{NAME}/", timeout=60, context=context) as reply:
         page, base = reply.read().decode(), reply.url
     link = re.search(rf'href="([^"]*{re.escape(archive.name)})#sha256=(\w+)"', page)

@@ -28,7 +28,7 @@ _MINGW_RUNTIME = ("libstdc++-6.dll", "libgcc_s_seh-1.dll", "libwinpthread-1.dll"
 _FOR_WINDOWS_TESTS = (
     *("colorama", "tzdata", "pytest", "pytest-timeout", "hypothesis", "pyarrow", "tomlkit"),
     *("sentencepiece", "scikit-learn", "mistral-common", "haystack-ai", "distributed"),
-    *("playwright", "pandas", "polars", "datasets", "ipykernel", "jupyter-client"),
+    *("playwright", "pandas", "polars", "datasets", "ipykernel", "jupyter-client", "pip"),
 )
 
 

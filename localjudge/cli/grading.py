@@ -36,7 +36,9 @@ from localjudge.workflows.importing import ImportOptions
 @click.command("grade")
 @click.argument("target", metavar="[FILE or DATASET]", required=False)
 @click.option("--pairwise", is_flag=True, help="Judge response against response_b, in both orders.")
-@click.option("--id", "ids", metavar="ID", multiple=True, help="Grade only this, and show why.")
+@click.option(
+    "--id", "ids", metavar="ID", multiple=True, help="Grade only this, and show why; repeatable."
+)
 @options(rubric_option, criterion_option, samples_option, by_option, judge_options, import_options)
 @options(nightly_options, db_option, output_options)
 def grade_command(dry_run: bool, quiet: bool, **settings: Any) -> None:

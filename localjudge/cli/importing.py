@@ -10,7 +10,7 @@ from localjudge.report.imports import format_import
 from localjudge.workflows.importing import ImportOptions, import_file
 
 source_options = options(
-    click.option("--table", metavar="NAME", help="A database's table, or a workbook's sheet."),
+    click.option("--table", metavar="NAME", help="A table, a sheet, or a list inside JSON."),
     click.option("--sql", metavar="SELECT", help="A query of a SQLite database, or @FILE."),
     click.option("--encoding", metavar="NAME", help="Such as cp1251.  [default: detected]"),
     click.option("--delimiter", metavar="CHAR", help="Of a CSV file.  [default: detected]"),
@@ -30,7 +30,11 @@ source_options = options(
         help="Leave a model's <think> block out of its response.",
     ),
     click.option(
-        "--map", "maps", metavar="FIELD=COLUMN", multiple=True, help="Say which is which."
+        "--map",
+        "maps",
+        metavar="FIELD=COLUMN",
+        multiple=True,
+        help="Name a field's column; repeatable.",
     ),
 )
 import_options = options(

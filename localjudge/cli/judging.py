@@ -70,7 +70,11 @@ judge_options_but_model = options(
         "--gpu-layers", metavar="N|all", default="0", callback=_layers, help="Offload to a GPU."
     ),
     click.option(
-        "--no-kernel", "kernel", flag_value=False, default=True, help="Use stock llama.cpp."
+        "--no-kernel",
+        "kernel",
+        flag_value=False,
+        default=True,
+        help="Use stock llama.cpp: slower, and not repeatable to the bit.",
     ),
     click.option("--offline", is_flag=True, help="Use no network but loopback."),
     click.option(
