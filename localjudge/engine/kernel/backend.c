@@ -99,7 +99,8 @@ static operation *operation_for(const struct tensor *node) {
     if (is(node, "MUL_MAT") && can_multiply(node)) return multiply;
     if (is(node, "FLASH_ATTN_EXT") && can_attend(node)) return attend;
     if (is(node, "SET_ROWS") && can_write_cells(node)) return write_cells;
-    active->varies |= is(node, "MUL_MAT") || is(node, "MUL_MAT_ID") || is(node, "FLASH_ATTN_EXT");
+    if (is(node, "MUL_MAT") || is(node, "MUL_MAT_ID") || is(node, "FLASH_ATTN_EXT"))
+        active->varies = true;  // llama.cpp will do it
     return NULL;
 }
 

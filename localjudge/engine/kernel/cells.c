@@ -20,9 +20,10 @@ bool write_cells(struct session *session, struct tensor *node) {
     const struct tensor *rows = node->input[0];
     const int64_t *cells = (const int64_t *)node->input[1]->data;
     struct cache *cache = find_cache(session, node);
-    if (!cache) {
+    if (!cache || cache->cells != node->size[1]) {
         if (!(cache = calloc(1, sizeof *cache + node->size[1] * sizeof(int32_t)))) return false;
         cache->data = node->data;
+        cache->cells = node->size[1];
         cache->next = session->caches;
         session->caches = cache;
     }
@@ -43,7 +44,7 @@ struct listing {
     // in the mask. Otherwise column and cell are the same.
     const struct tensor *columns;
     const struct cache *cache;
-    const struct session *session;
+    struct session *session;
     atomic_int_fast64_t next;
 };
 
@@ -63,15 +64,20 @@ static void list_columns(struct visible *list, const uint16_t *mask, int columns
     list->count = count;
 }
 
-// A sequence has one cell for each position, so each cell can go straight to its place.
-static void sort_by_position(struct visible *list, const int32_t *position_of, int32_t *cell_at) {
+// A sequence has one cell for each position, so each cell can go straight to its place. If that
+// proves untrue, the list is left as it was, and this returns false.
+static bool sort_by_position(struct visible *list, const int32_t *position_of, int32_t *cell_at) {
     int32_t end = 0, count = 0;
     for (int i = 0; i < list->count; i++) end = MAX(end, position_of[list->cells[i]] + 1);
     memset(cell_at, -1, end * sizeof *cell_at);
-    for (int i = 0; i < list->count; i++) cell_at[position_of[list->cells[i]]] = list->cells[i];
+    for (int i = 0; i < list->count; i++) {
+        int32_t *place = cell_at + position_of[list->cells[i]];
+        if (*place >= 0) return false;
+        *place = list->cells[i];
+    }
     for (int32_t position = 0; position < end; position++)
         if (cell_at[position] >= 0) list->cells[count++] = cell_at[position];
-    list->count = count;
+    return true;
 }
 
 static void list_for_tokens(void *job, int thread) {
@@ -85,7 +91,9 @@ static void list_for_tokens(void *job, int thread) {
             const int32_t *cell_of = (int32_t *)l->columns->data + token / slice_tokens * columns;
             for (int i = 0; i < list->count; i++) list->cells[i] = cell_of[list->cells[i]];
         }
-        if (l->cache) sort_by_position(list, l->cache->position_of, scratch_of(l->session, thread));
+        int32_t *scratch = scratch_of(l->session, thread);
+        if (!l->cache || !sort_by_position(list, l->cache->position_of, scratch))
+            l->session->varies = true;
         for (int i = 0; i < 2 * WINDOW; i++)
             list->cells[list->count + i] = list->count ? list->cells[list->count - 1] : 0;
     }
@@ -97,7 +105,6 @@ bool list_visible_cells(struct session *session, const struct tensor *attention)
                         .columns = attention->input[5],
                         .cache = find_cache(session, attention->input[1])};
     if (session->visible_cells_of == l.mask) return true;  // the layers share a mask
-    session->varies |= !l.cache;
     session->visible_stride =
         sizeof(struct visible) + (l.mask->size[0] + 2 * WINDOW) * sizeof(int32_t);
     if (!reserve(&session->visible_cells,

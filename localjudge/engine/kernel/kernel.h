@@ -21,7 +21,7 @@ struct scratch {
 struct cache {
     struct cache *next;
     const char *data;
-    int32_t last_position;
+    int32_t cells, last_position;
     int32_t position_of[];  // the token in each cell
 };
 
@@ -49,7 +49,7 @@ struct session {
     int activations_for;  // a type of weights
 
     int64_t products, attentions;
-    bool varies;  // some sum was left to llama.cpp, whose order depends on the batch
+    atomic_bool varies;  // the order of some sum has depended on the batch
 };
 
 // False if memory ran out. Growing loses the contents.
