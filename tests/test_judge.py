@@ -133,10 +133,10 @@ def long_step(monkeypatch):
     step = SimpleNamespace(**{name: threading.Event() for name in ("armed", "begun", "released")})
     compute = llama.Context._compute
 
-    def slow_compute(context):
+    def slow_compute(context, positions):
         while step.armed.is_set() and not (context._aborting or step.released.wait(0.01)):
             step.begun.set()
-        return compute(context)
+        return compute(context, positions)
 
     monkeypatch.setattr(llama.Context, "_compute", slow_compute)
     yield step
