@@ -304,7 +304,7 @@ def test_a_copy_in_the_hugging_face_cache_is_reused(hub, tmp_path):
         (repo / "blobs" / hub.sha256).rename(repo / "snapshots" / COMMIT / FILE)
     else:
         (repo / "snapshots" / COMMIT / FILE).symlink_to(f"../../blobs/{hub.sha256}")
-    hub.status = 403
+        hub.status = 403  # the link gives the hash, so the hub need not be asked for it
     assert finish("models", "pull").returncode == 0
     shutil.rmtree(repo)
     assert (hub.offsets, installed()) == ([], hub.content)
