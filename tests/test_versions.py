@@ -9,6 +9,7 @@ import tomllib
 import pytest
 
 from tests.helpers import ROOT
+from tests.wheel_index import installed_wheel
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +35,8 @@ def environment(folder, python, requirements):
     """Return the Python of a new environment that has these."""
     subprocess.run([python, "-m", "venv", folder], check=True)
     own = folder / ("Scripts" if os.name == "nt" else "bin") / "python"
-    subprocess.run([own, "-m", "pip", "install", "--quiet", *requirements], check=True)
+    llama = installed_wheel(folder)  # or each would compile it again
+    subprocess.run([own, "-m", "pip", "install", "--quiet", llama, *requirements], check=True)
     return own
 
 
