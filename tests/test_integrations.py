@@ -2,6 +2,7 @@ import importlib
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,7 +39,9 @@ def test_a_pipeline_that_was_saved_and_loaded(reader, prompts_seen):
         pipeline.add_component(rubric, LocalJudgeEvaluator(rubric=rubric, **settings))
     names = [(name, list[str]) for name in ("query", "generated_answer", "reference_answer")]
     pipeline.add_component("own", LocalJudgeEvaluator(template=TEMPLATE, inputs=names, **settings))
-    loaded = Pipeline.loads(pipeline.dumps(), allowed_modules=["localjudge"])
+    is_haystack_2 = version("haystack-ai").startswith("2.")
+    trusted = {} if is_haystack_2 else {"allowed_modules": ["localjudge"]}
+    loaded = Pipeline.loads(pipeline.dumps(), **trusted)
     assert loaded.to_dict() == pipeline.to_dict()
 
     inputs = {
@@ -48,7 +51,8 @@ def test_a_pipeline_that_was_saved_and_loaded(reader, prompts_seen):
     }
     own = dict(zip((name for name, _ in names), inputs.values(), strict=True))
     results = loaded.run(inputs | own | {"contexts": [["C"], ["C"], [Document(content="D")]]})
-    loaded.close()
+    for _, evaluator in loaded.walk():
+        evaluator.close()
     assert results["relevance"] == {
         "score": 3,
         "individual_scores": [1, None, 5],

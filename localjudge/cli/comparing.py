@@ -4,6 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from localjudge.cli.common import (
     by_option,
@@ -59,7 +60,7 @@ def compare_command(more: tuple[str, ...], fail_if_worse: bool, **settings: Any)
         emit(result, format_head_to_head(result))
         finish(result.exit_code(fail_if_worse=fail_if_worse))
     source_of = click.get_current_context().get_parameter_source
-    typed = click.ParameterSource.COMMANDLINE in map(source_of, _ONLY_FOR_GRADING)
+    typed = ParameterSource.COMMANDLINE in map(source_of, _ONLY_FOR_GRADING)
     if typed and not (chosen.plan.until_sure or chosen.plan.pairwise):
         raise InputError(
             "Without --pairwise or --until-sure, compare uses stored grades, and takes no judge."

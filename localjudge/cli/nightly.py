@@ -63,7 +63,6 @@ nightly_options = options(
         metavar="[NAME@N or FILE]",
         is_flag=False,
         flag_value="",
-        default=None,
         help="Exit 3 on a real fall from that run or baseline file, or from recent nights.",
     ),
     click.option("--accept-baseline", is_flag=True, help="Make a failed night the new baseline."),
