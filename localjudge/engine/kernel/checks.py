@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +12,8 @@ from localjudge.engine.kernel.session import Library, Session
 
 STOCK = "stock"
 
-_Name = TypeVar("_Name")
+# As a share of the largest output. For the K formats, llama.cpp rounds activations more coarsely.
+_TOLERANCES = {"attention": 0.01, "Q8_0": 0.01, "Q4_K": 0.05, "Q6_K": 0.05}
 
 
 def agrees_with_stock(library: Library) -> bool:
@@ -23,19 +23,22 @@ def agrees_with_stock(library: Library) -> bool:
     keys, values = random.standard_normal((2, 2, 70, 64)).astype(np.float16)
     mask = np.where(random.random((5, 70)) < 0.5, 0, -np.inf).astype(np.float16)
 
-    with closing(Session(library, threads=1)) as session, ExitStack() as stack:
-        graphs = [stack.enter_context(Graph())]
-        graphs[0].attention(queries, keys, values, mask, scale=0.125)
+    with closing(Session(library, threads=1)) as session:
+
+        def agrees(graph: Graph, operation: str) -> bool:
+            ours, stock = session.compute(graph), graph.compute(session.stock_backend)
+            return bool(np.abs(ours - stock).max() < _TOLERANCES[operation] * np.abs(stock).max())
+
         for weight_type in BLOCKS:
             weights = random_weights(random, weight_type, rows=67, columns=512)
             for tokens in (1, 29):  # few and many take different paths
-                graphs.append(stack.enter_context(Graph()))
-                graphs[-1].product(weights, random.standard_normal((tokens, 512), np.float32))
-        for graph in graphs:
-            ours, stock = session.compute(graph), graph.compute(session.stock_backend)
-            if not np.abs(ours - stock).max() < 0.05 * np.abs(stock).max():
-                return False
-    return True
+                with Graph() as graph:
+                    graph.product(weights, random.standard_normal((tokens, 512), np.float32))
+                    if not agrees(graph, weight_type):
+                        return False
+        with Graph() as graph:
+            graph.attention(queries, keys, values, mask, scale=0.125)
+            return agrees(graph, "attention")
 
 
 def time_products(libraries: Sequence[Library]) -> dict[str, float]:
@@ -53,7 +56,7 @@ def time_products(libraries: Sequence[Library]) -> dict[str, float]:
         return best_times(runs, rounds=7)
 
 
-def best_times(runs: Mapping[_Name, Callable[[], object]], rounds: int) -> dict[_Name, float]:
+def best_times(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Return each one's least time. They take turns, so that a busy moment falls on all alike."""
     best = dict.fromkeys(runs, float("inf"))
     for _ in range(rounds):
