@@ -440,6 +440,35 @@ def test_a_model_that_is_cut_short_in_mid_run_ends_the_command_with_the_cause(fo
     assert query("select distinct score from grades") == [(4,)]
 
 
+LOST_PAGE = """
+import ctypes, mmap, time
+from localjudge import cli
+
+def fault_on_eight_threads(*_):
+    with open("mapped", "w+b") as stream:
+        stream.truncate(4096)
+        page = mmap.mmap(stream.fileno(), 4096)
+        stream.truncate(0)
+    address, libc = ctypes.addressof(ctypes.c_char.from_buffer(page)), ctypes.CDLL(None)
+    for _ in range(8):
+        thread = ctypes.c_void_p()
+        libc.pthread_create(ctypes.byref(thread), None, libc.strlen, ctypes.c_void_p(address))
+    while True:
+        time.sleep(0.05)
+
+cli._invoke = fault_on_eight_threads
+cli.main()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a mapped file cannot be cut short there")
+def test_threads_that_keep_faulting_give_one_error():
+    command = [sys.executable, "-c", LOST_PAGE, "grade", "--status-file", "status.json"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (ended.returncode, ended.stderr.count("has changed")) == (1, 1)
+    assert json.loads(Path("status.json").read_text())["status"] == "error"
+
+
 def test_add_list_and_verify(run, four, dice):
     run("models", "add", "mine", shutil.copy(four, "m.gguf"))
     assert run("models", "list", "--json").json["models"]["mine"]["path"]

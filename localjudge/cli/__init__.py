@@ -27,6 +27,7 @@ from localjudge.cli import (
     upkeep,
 )
 from localjudge.cli.invocation import Invocation
+from localjudge.cli.lost_weights import exit_if_weights_are_lost
 from localjudge.errors import LocalJudgeError
 from localjudge.report.json_form import as_json
 from localjudge.system.escaping import printable
@@ -74,9 +75,9 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):  # cron and Windows may default to less
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     signal.signal(signal.SIGTERM, _terminate)
-    if hasattr(signal, "SIGBUS"):
-        signal.signal(signal.SIGBUS, _report_lost_weights)
-    code = run(sys.argv[1:])
+    invocation = Invocation.of(sys.argv[1:])
+    exit_if_weights_are_lost(invocation)
+    code = run(sys.argv[1:], invocation)
     if code > 128:  # llama.cpp may still be loading, and would not survive a tidy exit
         with contextlib.suppress(OSError):
             sys.stdout.flush()
@@ -84,9 +85,9 @@ def main() -> NoReturn:
     sys.exit(code)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], invocation: Invocation | None = None) -> int:
     """Run one command line, and give its exit code."""
-    invocation = Invocation.of(arguments)
+    invocation = invocation or Invocation.of(arguments)
     logger.handlers, logger.propagate = [_Notices()], False
     logger.setLevel(logging.WARNING)
     code = _guarded(invocation, lambda: _invoke(arguments, invocation))
@@ -143,16 +144,6 @@ def _explain(error: BaseException) -> tuple[int, str]:
 
 def _terminate(*_: object) -> NoReturn:
     raise Terminated
-
-
-def _report_lost_weights(*_: object) -> NoReturn:
-    """End at once: llama.cpp's threads are stuck on a part of the mapped model that is gone."""
-    message = "The model's file has changed, or its disk has failed. Finished grades are kept."
-    click.echo(f"Error: {message}", err=True)
-    if context := click.get_current_context(silent=True):
-        with contextlib.suppress(OSError):
-            context.ensure_object(Invocation).status_files.write(1, error=message)
-    os._exit(1)
 
 
 class _Notices(logging.Handler):
