@@ -36,6 +36,7 @@ def load_engine(model: models.Model, sampling: Sampling, options: Options) -> En
     plan = plan_for(model, options)
     require_fit(plan)
     on_cpu = offloaded_layers(footprint_of(model), options.gpu_layers) <= facts.layers
+    # Repacking is settled before the model is loaded, so the engine's choice is foreseen here.
     selection = kernel.select(
         wanted=options.kernel, on_gpu=options.gpu_layers != 0, stateful=facts.state_bytes > 0
     )

@@ -1,28 +1,19 @@
 """How fast this machine has run each model, from which to say how long a run will take."""
 
 import contextlib
-import json
 import socket
-from pathlib import Path
 
 from localjudge.engine import Options
-from localjudge.errors import InputError
-from localjudge.hashing import hash_value
-from localjudge.system.files import home, replacing
+from localjudge.system.remembered import Remembered
 
 
 class Speed:
     """The remembered speed of one model on this machine, with these options."""
 
     def __init__(self, model_hash: str, options: Options) -> None:
-        key = [
-            socket.gethostname(),
-            model_hash,
-            options.threads,
-            options.gpu_layers,
-            options.kernel,
-        ]
-        self._path: Path = home() / "speeds" / f"{hash_value(key)[:32]}.json"
+        self._remembered = Remembered(
+            [socket.gethostname(), model_hash, options.threads, options.gpu_layers, options.kernel]
+        )
 
     @property
     def tokens_per_second(self) -> float | None:
@@ -32,13 +23,10 @@ class Speed:
     def add(self, tokens: float, seconds: float) -> None:
         """Record a run. Each earlier run counts half as much as the one after it."""
         old_tokens, old_seconds = self._read()
-        with contextlib.suppress(OSError, InputError):  # a read-only home only costs the estimate
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self._path) as stream:
-                json.dump([old_tokens / 2 + tokens, old_seconds / 2 + seconds], stream)
+        self._remembered.write([old_tokens / 2 + tokens, old_seconds / 2 + seconds])
 
     def _read(self) -> tuple[float, float]:
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            tokens, seconds = json.loads(self._path.read_bytes())
+        with contextlib.suppress(ValueError, TypeError):
+            tokens, seconds = self._remembered.read()
             return float(tokens), float(seconds)
         return 0, 0

@@ -1,6 +1,5 @@
 """Our own matrix product and attention, and the decision whether to use them."""
 
-import json
 from contextlib import suppress
 from ctypes import c_char_p, c_size_t
 from dataclasses import dataclass
@@ -11,8 +10,7 @@ from localjudge.engine.kernel import build, checks
 from localjudge.engine.kernel.graph import BLOCKS, call
 from localjudge.engine.kernel.session import Library
 from localjudge.errors import LocalJudgeError
-from localjudge.hashing import hash_value
-from localjudge.system.files import home, replacing
+from localjudge.system.remembered import Remembered
 
 WEIGHT_TYPES = frozenset(BLOCKS)
 """The types of weights whose product the kernel takes."""
@@ -81,17 +79,14 @@ def _fastest_that_is_right(libraries: list[Library]) -> Selection:
 def _remembered_times(libraries: list[Library]) -> dict[str, float]:
     """Time the product once for each processor and build, so that every run chooses alike."""
     builds = [library.digest for library in libraries]
-    key = hash_value([libraries[0].c.kernel_processor(), llama.build_features(), builds])
-    path = home() / "speeds" / f"kernel-{key[:32]}.json"
+    key = [libraries[0].c.kernel_processor(), llama.build_features(), builds]
+    remembered = Remembered(key, prefix="kernel-")
     names = [checks.STOCK, *(library.variant for library in libraries)]
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        remembered = json.loads(path.read_bytes())
-        return {name: float(remembered[name]) for name in names}
+    with suppress(ValueError, LookupError, TypeError):
+        known = remembered.read()
+        return {name: float(known[name]) for name in names}
     seconds = checks.time_products(libraries)
-    with suppress(OSError, LocalJudgeError):  # with a read-only home, each run times them
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as stream:
-            json.dump(seconds, stream)
+    remembered.write(seconds)
     return seconds
 
 

@@ -1,0 +1,29 @@
+"""Timings of this machine, kept between runs. Losing one only means measuring it again."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from localjudge.errors import InputError
+from localjudge.hashing import hash_value
+from localjudge.system.files import home, replacing
+
+
+class Remembered:
+    """One JSON value, in a file named after everything that it depends on."""
+
+    def __init__(self, key: list[Any], prefix: str = "") -> None:
+        self._path: Path = home() / "speeds" / f"{prefix}{hash_value(key)[:32]}.json"
+
+    def read(self) -> Any:
+        """Return the value, or None if it is missing or damaged."""
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads(self._path.read_bytes())
+        return None
+
+    def write(self, value: object) -> None:
+        with contextlib.suppress(OSError, InputError):  # the home may be read-only
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self._path) as stream:
+                json.dump(value, stream)
