@@ -115,27 +115,33 @@ NOT_INLINE void multiply_by_forms(const struct product *p, struct panel *panel, 
     }
 }
 
+// Multiply the unpacked chunk, which begins at block `first`, by one tile's tokens from `t` on.
+INLINE void multiply_chunk(int type, int tokens, const struct product *p, struct panel *panel,
+                           int64_t t, int64_t first, int blocks, struct prefetcher *ahead) {
+    size_t tile_bytes = TILE_VECTORS * LANES * offset_of(type, TILE_BLOCKS) / TILE_BLOCKS;
+    const struct token_block *tile = token_block_at(p, t, first);
+    for (int v = 0; v < p->vectors; v += TILE_VECTORS) {
+        for (int b = 0; b < blocks; b++) {
+            if (p->thin && t == 0) prefetch_bytes(ahead, tile_bytes);
+            if (!p->thin) prefetch_some(ahead);
+            if (!p->thin && v == 0) prefetch_after(tile + b * tokens, tokens * sizeof *tile);
+            multiply_tile(type, tokens, panel->totals[t] + v, PANEL_VECTORS, &panel->chunk[v][b],
+                          tile + b);
+        }
+    }
+}
+
 INLINE void multiply_by_tiles(int type, const struct product *p, struct panel *panel, int64_t first,
                               int64_t end, struct prefetcher ahead) {
-    size_t tile_bytes = TILE_VECTORS * LANES * offset_of(type, TILE_BLOCKS) / TILE_BLOCKS;
     for (; first < end; first += TILE_BLOCKS) {
         int blocks = MIN(TILE_BLOCKS, end - first);
         for (int v = 0; v < p->vectors; v++)
             unpack(type, panel->chunk[v], panel->rows + v * LANES, offset_of(type, first), blocks);
         for (int64_t t = 0; t < p->tokens; t += TILE_TOKENS) {
-            const struct token_block *tile = token_block_at(p, t, first);
+            // This loop compiles one copy for each size of tile, with `tokens` a constant in it.
             UNROLLED for (int tokens = 1; tokens <= TILE_TOKENS; tokens++) {
-                if (tokens != MIN(TILE_TOKENS, p->tokens - t)) continue;
-                for (int v = 0; v < p->vectors; v += TILE_VECTORS) {
-                    for (int b = 0; b < blocks; b++) {
-                        if (p->thin && t == 0) prefetch_bytes(&ahead, tile_bytes);
-                        if (!p->thin) prefetch_some(&ahead);
-                        if (!p->thin && v == 0)
-                            prefetch_after(tile + b * tokens, tokens * sizeof *tile);
-                        multiply_tile(type, tokens, panel->totals[t] + v, PANEL_VECTORS,
-                                      &panel->chunk[v][b], tile + b);
-                    }
-                }
+                if (tokens == MIN(TILE_TOKENS, p->tokens - t))
+                    multiply_chunk(type, tokens, p, panel, t, first, blocks, &ahead);
             }
         }
     }
