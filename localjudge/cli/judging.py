@@ -54,7 +54,10 @@ judge_options_but_model = options(
         help="Of feedback.  [default: 1024, or the profile's]",
     ),
     click.option(
-        "--temperature", type=float, help="0 is greedy.  [default: 1.0, or the profile's]"
+        "--temperature",
+        type=float,
+        metavar="NUMBER",
+        help="0 is greedy.  [default: 1.0, or the profile's]",
     ),
     click.option(
         "--seed", metavar="N", default=0, show_default=True, help="Another seed is another judge."
