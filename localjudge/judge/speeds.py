@@ -4,6 +4,7 @@ import contextlib
 import socket
 
 from localjudge.engine import Options
+from localjudge.hashing import hash_value
 from localjudge.system.remembered import Remembered
 
 
@@ -11,9 +12,9 @@ class Speed:
     """The remembered speed of one model on this machine, with these options."""
 
     def __init__(self, model_hash: str, options: Options) -> None:
-        self._remembered = Remembered(
-            [socket.gethostname(), model_hash, options.threads, options.gpu_layers, options.kernel]
-        )
+        settings = [options.threads, options.gpu_layers, options.kernel]
+        key = [socket.gethostname(), model_hash, *settings]
+        self._remembered = Remembered(hash_value(key)[:32])
 
     @property
     def tokens_per_second(self) -> float | None:

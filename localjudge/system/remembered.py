@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from localjudge.errors import InputError
-from localjudge.hashing import hash_value
 from localjudge.system.files import home, replacing
 
 
 class Remembered:
-    """One JSON value, in a file named after everything that it depends on."""
+    """One JSON value. Its name should be a hash of everything that it depends on."""
 
-    def __init__(self, key: list[Any], prefix: str = "") -> None:
-        self._path: Path = home() / "speeds" / f"{prefix}{hash_value(key)[:32]}.json"
+    def __init__(self, name: str) -> None:
+        self._path: Path = home() / "speeds" / f"{name}.json"
 
     def read(self) -> Any:
         """Return the value, or None if it is missing or damaged."""

@@ -10,6 +10,7 @@ from localjudge.engine.kernel import build, checks
 from localjudge.engine.kernel.graph import BLOCKS, call
 from localjudge.engine.kernel.session import Library
 from localjudge.errors import LocalJudgeError
+from localjudge.hashing import hash_value
 from localjudge.system.remembered import Remembered
 
 WEIGHT_TYPES = frozenset(BLOCKS)
@@ -80,7 +81,7 @@ def _remembered_times(libraries: list[Library]) -> dict[str, float]:
     """Time the product once for each processor and build, so that every run chooses alike."""
     builds = [library.digest for library in libraries]
     key = [libraries[0].c.kernel_processor(), llama.build_features(), builds]
-    remembered = Remembered(key, prefix="kernel-")
+    remembered = Remembered(f"kernel-{hash_value(key)[:32]}")
     names = [checks.STOCK, *(library.variant for library in libraries)]
     with suppress(ValueError, LookupError, TypeError):
         known = remembered.read()
