@@ -1,5 +1,6 @@
 """Lint, types and tests: all of them, even after one has failed."""
 
+import os
 import subprocess
 import sys
 
@@ -11,10 +12,15 @@ STATIC_CHECKS = (
     ["mypy"],
     ["lint-imports", "--no-logo"],
 )
+WHOLE_SUITE = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
 
 
 def main(pytest_arguments: list[str]) -> None:
-    commands = [*(() if pytest_arguments else STATIC_CHECKS), ["pytest", *pytest_arguments]]
+    # Tests share the cores, and llama.cpp's threads would otherwise spin while they wait.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    commands = (
+        [["pytest", *pytest_arguments]] if pytest_arguments else [*STATIC_CHECKS, WHOLE_SUITE]
+    )
     failed = []
     for program, *arguments in commands:
         print("$", program, *arguments, flush=True)

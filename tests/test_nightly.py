@@ -274,6 +274,7 @@ def test_sigterm_leaves_a_status(tmp_path):
     assert (process.returncode, status()["status"], status()["pending"]) == (143, "stopped", 1000)
 
 
+@pytest.mark.slow
 def test_fifty_kills_at_random_moments(run, four):
     """Each run has a changed file to import, a store to write and a little to grade."""
     moments, kept = random.Random(0), set()
