@@ -1,6 +1,7 @@
 """Errors that a user can act on, each with its exit code."""
 
 import sys
+from pathlib import Path
 
 EXIT_GATE_FAILED = 3
 EXIT_INCOMPLETE = 4
@@ -39,7 +40,10 @@ class MissingValueError(InputError):
 
 
 def missing_extra(extra: str, purpose: str) -> LocalJudgeError:
-    return LocalJudgeError(
-        f"{purpose} needs the '{extra}' extra. In a clone of localjudge, run: "
-        f'{sys.executable} -m pip install ".[{extra}]"'
-    )
+    """Return the error for a missing optional package, with the command that installs it."""
+    pip, clone = f"{sys.executable} -m pip install", Path(__file__).parent.parent
+    if (clone / "hatch_build.py").exists():  # without -e, a copy would replace the clone's code
+        advice = f'Run: {pip} -e "{clone}[{extra}]"'
+    else:
+        advice = f'In a clone of localjudge, run: {pip} ".[{extra}]"'
+    return LocalJudgeError(f"{purpose} needs the '{extra}' extra. {advice}")

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from localjudge import InputError, Record
 from localjudge.readers import Reading, Source, limits
-from tests.helpers import count, finish, query, rows, write_jsonl
+from tests.helpers import ROOT, count, finish, query, rows, write_jsonl
 from tests.writers import WRITERS, as_csv, as_jsonl, as_sqlite, read, saved
 
 awkward = [
@@ -227,7 +227,7 @@ def test_the_limit_on_unpacking(monkeypatch):
 def test_a_missing_extra_gives_its_install_command(run, monkeypatch):
     Path("a.parquet").write_bytes(WRITERS["parquet"](TABLE))
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    assert 'pip install ".[parquet]"' in run("import", "a.parquet", code=1).err
+    assert f'pip install -e "{ROOT}[parquet]"' in run("import", "a.parquet", code=1).err
 
 
 def test_standard_input():
