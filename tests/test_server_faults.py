@@ -87,6 +87,12 @@ def test_retry_after_is_honoured(run, stand_in):
     assert "</s>" not in body["prompt"]
 
 
+def test_a_servers_model_is_named_whole(run, stand_in):
+    assert f"judged by {stand_in.listed}, on a server\n" in run(*stand_in.grade).out
+    refusal = run(*stand_in.grade, "--model", "other", code=2).err
+    assert f"no model 'other'. Choose with --model: {stand_in.listed}." in refusal
+
+
 def test_a_huge_response_is_not_sent(run, stand_in):
     write_jsonl("a.jsonl", rows(1, response="word " * 2_000_000))
     run(*stand_in.grade, code=4)  # as nothing was graded

@@ -57,7 +57,8 @@ def _choose_model(names: list[str], options: JudgeOptions) -> str:
     for name in (str(options.model), f"{options.model}:latest"):  # as Ollama lists it
         if name in names:
             return name
-    raise InputError(f"Choose one of the server's models with --model: {', '.join(names)}.")
+    cause = f"no model '{options.model}'" if options.model else "several models"
+    raise InputError(f"The server has {cause}. Choose with --model: {', '.join(names)}.")
 
 
 def _suits_chat(url: str, name: str, options: JudgeOptions) -> bool:

@@ -1,5 +1,6 @@
 """Figures in words, the same in the terminal and on a page."""
 
+import re
 from collections.abc import Sequence
 
 from localjudge.records import UNGRADABLE, UNTRIED
@@ -40,7 +41,8 @@ def caveats(figures: Figures) -> str:
 def judged_by(judge: JudgeSummary) -> str:
     if judge.hash == CHECKS.hash:
         return "graded by checks, with no model"
-    return f"judged by {judge.name} ({judge.model[:12]})"
+    has_hash = re.match("[0-9a-f]{64}", judge.model)  # most servers give only a name
+    return f"judged by {judge.name}" + (f" ({judge.model[:12]})" if has_hash else "")
 
 
 def pass_rate_phrase(figures: Figures) -> str:
