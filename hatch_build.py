@@ -3,6 +3,8 @@
 import runpy
 import subprocess
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +20,24 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
         return [script["ZIG"]] if script["is_x86"]() and not script["system_compiler"]() else []
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        folder = self.root / KERNEL
         script = self._script()
-        for variant in script["VARIANTS"] if script["is_x86"]() else ():
-            (folder / script["library_name"](variant)).unlink(missing_ok=True)
-            try:
-                library = script["build"](variant, folder)
-            except (OSError, subprocess.CalledProcessError) as error:
-                self.app.display_warning(f"The {variant} kernel was not built: {error}")
-                continue
+        variants = script["VARIANTS"] if script["is_x86"]() else ()
+        with ThreadPoolExecutor() as pool:
+            libraries = pool.map(partial(self._build, script), variants)
+        for library in filter(None, libraries):
             system = sysconfig.get_platform().replace("-", "_").replace(".", "_")
             build_data.update(pure_python=False, tag=f"py3-none-{system}")
             build_data["artifacts"].append((KERNEL / library.name).as_posix())
+
+    def _build(self, script: dict[str, Any], variant: str) -> Path | None:
+        folder = self.root / KERNEL
+        (folder / script["library_name"](variant)).unlink(missing_ok=True)
+        try:
+            library: Path = script["build"](variant, folder)
+        except (OSError, subprocess.CalledProcessError) as error:
+            self.app.display_warning(f"The {variant} kernel was not built: {error}")
+            return None
+        return library
 
     def _script(self) -> dict[str, Any]:
         return runpy.run_path(str(self.root / KERNEL / "build.py"))

@@ -209,7 +209,7 @@ def test_cc_keeps_its_backslashes_on_windows():
 @posix_only
 @pytest.mark.slow
 def test_a_first_run_with_a_prebuilt_wheel_and_no_compiler(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "*.so", "*.dylib", "__pycache__", "tests", "docs")
+    ignored = shutil.ignore_patterns(".*", "kernel-*", "__pycache__", "tests", "docs")
     clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=ignored)
 
     def script(*arguments, **variables):
