@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,12 +81,15 @@ def mistral(model_folder):
 
 
 @pytest.fixture(scope="session")
-def smoke(request):
-    """The real smoke model, pulled once into pytest's cache."""
+def smoke(request, model_folder):
+    """The real smoke model, pulled once into pytest's cache.
+
+    Each process has a copy, because linking to a file makes it look changed to the others.
+    """
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOCALJUDGE_HOME", str(request.config.cache.mkdir("home")))
         try:
-            return models.resolve("smoke").path
+            return Path(shutil.copy(models.pull("smoke"), model_folder))
         except models.LocalJudgeError as error:
             if os.environ.get("CI") or "Cannot download" not in str(error):
                 raise
