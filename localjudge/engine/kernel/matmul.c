@@ -119,6 +119,7 @@ NOT_INLINE void multiply_by_forms(const struct product *p, struct panel *panel, 
 INLINE void multiply_chunk(int type, int tokens, const struct product *p, struct panel *panel,
                            int64_t t, int64_t first, int blocks, struct prefetcher *ahead) {
     size_t tile_bytes = TILE_VECTORS * LANES * offset_of(type, TILE_BLOCKS) / TILE_BLOCKS;
+    if (type != TYPE_Q8_0) tile_bytes /= 2;  // unpacking prefetched the other half
     const struct token_block *tile = token_block_at(p, t, first);
     for (int v = 0; v < p->vectors; v += TILE_VECTORS) {
         for (int b = 0; b < blocks; b++) {
@@ -136,7 +137,8 @@ INLINE void multiply_by_tiles(int type, const struct product *p, struct panel *p
     for (; first < end; first += TILE_BLOCKS) {
         int blocks = MIN(TILE_BLOCKS, end - first);
         for (int v = 0; v < p->vectors; v++)
-            unpack(type, panel->chunk[v], panel->rows + v * LANES, offset_of(type, first), blocks);
+            unpack(type, panel->chunk[v], panel->rows + v * LANES, offset_of(type, first), blocks,
+                   p->thin ? &ahead : NULL);
         for (int64_t t = 0; t < p->tokens; t += TILE_TOKENS) {
             // This loop compiles one copy for each size of tile, with `tokens` a constant in it.
             UNROLLED for (int tokens = 1; tokens <= TILE_TOKENS; tokens++) {
