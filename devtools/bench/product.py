@@ -22,6 +22,7 @@ TOKENS = (1, 2, 4, 8, 16, 32, 48, 256)
 # Each run reads another copy of the weights, so that they come from memory, as in a model.
 _COPIES = 4
 _CEILING_ROUNDS = 4_000_000
+_TURNS = 25  # with fewer, a busy machine gives one contender a quiet moment and another none
 
 
 def report_product(threads: int) -> None:
@@ -75,7 +76,7 @@ def _time_product(
         plain, repacked = copies(repack=False), copies(repack=True)
         runs = {name: partial(_run_ours, session, plain) for name, session in sessions.items()}
         runs[STOCK] = partial(_run_stock, next(iter(sessions.values())), repacked)
-        seconds = best_times({**runs, **others}, rounds=5)
+        seconds = best_times({**runs, **others}, rounds=_TURNS)
         return seconds | {name: seconds[name] / len(plain) for name in runs}
 
 
