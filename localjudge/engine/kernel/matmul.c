@@ -122,13 +122,17 @@ INLINE void multiply_chunk(int type, int tokens, const struct product *p, struct
     if (type != TYPE_Q8_0) tile_bytes /= 2;  // unpacking prefetched the other half
     const struct token_block *tile = token_block_at(p, t, first);
     for (int v = 0; v < p->vectors; v += TILE_VECTORS) {
+        floats *stored = panel->totals[t] + v, held[TILE_TOKENS * TILE_VECTORS];
+        floats *totals = TOTALS_IN_REGISTERS ? held : stored;
+        int stride = TOTALS_IN_REGISTERS ? TILE_VECTORS : PANEL_VECTORS;
+        if (TOTALS_IN_REGISTERS) copy_totals(tokens, held, stride, stored, PANEL_VECTORS);
         for (int b = 0; b < blocks; b++) {
             if (p->thin && t == 0) prefetch_bytes(ahead, tile_bytes);
             if (!p->thin) prefetch_some(ahead);
             if (!p->thin && v == 0) prefetch_after(tile + b * tokens, tokens * sizeof *tile);
-            multiply_tile(type, tokens, panel->totals[t] + v, PANEL_VECTORS, &panel->chunk[v][b],
-                          tile + b);
+            multiply_tile(type, tokens, totals, stride, &panel->chunk[v][b], tile + b);
         }
+        if (TOTALS_IN_REGISTERS) copy_totals(tokens, stored, PANEL_VECTORS, held, stride);
     }
 }
 
