@@ -80,7 +80,7 @@ def server(work: Workload, model: str, threads: int, program: str, *flags: str) 
             with ThreadPoolExecutor(int(flags[flags.index("-np") + 1])) as pool:
                 return sum(pool.map(complete, work.server_prompts))
         finally:
-            process.terminate()
+            process.kill()  # asked to stop just after a reply, it can hang
 
 
 if __name__ == "__main__":
